@@ -1,0 +1,103 @@
+#!/usr/bin/env bash
+# Prepares ensembay's own Python environment, then hands over to the `ensembay` command.
+#
+#   ./run.sh                   run each pipeline on a sample and save pictures
+#   ./run.sh --tr [OPTIONS]    serve until interrupted (options: ./run.sh serve --help)
+#   ./run.sh --test [ARGS]     run all tests, or pytest with ARGS
+#   ./run.sh COMMAND ...       run `ensembay COMMAND ...`
+set -euo pipefail
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+require_supported_platform() {
+  local platform glibc
+  platform="$(uname -s) $(uname -m)"
+  glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null || echo "no glibc")
+  if [[ $platform != "Linux x86_64" || $glibc != glibc* ]] ||
+    ! printf '%s\n' "glibc 2.35" "$glibc" | sort -VC; then
+    fail "NVIDIA builds the local Triton server for x86-64 Linux with glibc 2.35 or later, and" \
+      "this is $platform with $glibc. Use Docker instead: see docs/deployment.md."
+  fi
+}
+
+# uv installs the locked packages, and can fetch a Python where the system has none that fits.
+find_uv() {
+  command -v uv && return
+  local tools=$root/.venv-uv
+  if [[ ! -x $tools/bin/uv ]]; then
+    {
+      { python3 -m venv "$tools" && "$tools/bin/pip" install --quiet uv; } ||
+        python3 -m pip install --quiet --upgrade --target "$tools" uv
+    } >"$log" 2>&1 ||
+      fail "$(tail -n 5 "$log")"$'\n'"cannot install uv; install it, or python3-venv, and retry"
+  fi
+  echo "$tools/bin/uv"
+}
+
+# Triton's steps embed Python, so it must be 3.10-3.12 and have a shared library.
+find_python() {
+  local python
+  for python in ${ENSEMBAY_PYTHON:-python3 python3.12 python3.11 python3.10 \
+    "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[012].*/bin/python}; do
+    "$python" - 2>/dev/null <<'PYTHON' && return
+import ctypes.util, os, sys
+assert (3, 10) <= sys.version_info[:2] <= (3, 12)
+name = "python3.%d" % sys.version_info[1]
+assert os.path.exists("%s/lib/lib%s.so.1.0" % (sys.base_prefix, name)) or ctypes.util.find_library(name)
+print(sys.executable)
+PYTHON
+  done
+  [[ -z ${ENSEMBAY_PYTHON:-} ]] || fail "$ENSEMBAY_PYTHON is not a Python 3.10-3.12 with libpython"
+}
+
+create_environment() {
+  local uv=$1 python
+  python=$(find_python)
+  if [[ -n $python ]]; then
+    "$uv" venv --quiet --allow-existing --python "$python" "$venv"
+  else
+    echo "No Python 3.10-3.12 with libpython is installed; fetching 3.12." >&2
+    "$uv" venv --quiet --allow-existing --managed-python --python 3.12 "$venv" ||
+      fail "cannot fetch Python 3.12; install it and point ENSEMBAY_PYTHON at it"
+  fi
+}
+
+# Installs the extra $1, unless it was installed from this checkout's present lock file.
+install() {
+  local extra=$1 uv wanted
+  wanted="$root $(cat "$root/pyproject.toml" "$root/requirements.lock" | cksum)"
+  [[ -x $venv/bin/python && $(cat "$venv/.$extra" 2>/dev/null) == "$wanted" ]] && return
+  echo "Installing ensembay[$extra] into $venv (once)." >&2
+  uv=$(find_uv) || exit
+  [[ -x $venv/bin/python ]] || create_environment "$uv"
+  (cd "$root" && "$uv" pip install --quiet --python "$venv/bin/python" \
+    --constraint requirements.lock --editable ".[$extra]")
+  echo "$wanted" >"$venv/.$extra"
+}
+
+shopt -s inherit_errexit 2>/dev/null || true # macOS's bash lacks it, and is refused just below
+require_supported_platform
+root=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
+extra=${ENSEMBAY_EXTRA:-server}
+# onnxruntime and onnxruntime-gpu overwrite each other, so the GPU extras get their own folders.
+venv=${ENSEMBAY_VENV:-$root/.venv-$extra}
+log=$root/.venv-uv.log
+
+install "$extra"
+case ${1:-} in
+  "") exec "$venv/bin/ensembay" demo ;;
+  --tr) exec "$venv/bin/ensembay" serve "${@:2}" ;;
+  --test)
+    install dev
+    cd "$root"
+    exec "$venv/bin/python" -m pytest "${@:2}"
+    ;;
+  --help | -h)
+    sed -n '2,7s/^# \?//p' "$root/run.sh"
+    exec "$venv/bin/ensembay" --help
+    ;;
+  *) exec "$venv/bin/ensembay" "$@" ;;
+esac
