@@ -1,0 +1,9 @@
+from ensembay.prosit.peptides import checked_energy_fractions
+from ensembay.steps import Step, Tensors
+
+
+class TritonPythonModel(Step):
+    """Pass on energies above 0 and at most 1, and refuse the rest."""
+
+    def run(self, inputs: Tensors) -> Tensors:
+        return {"checked": checked_energy_fractions(inputs["fraction"][:, 0])[:, None]}

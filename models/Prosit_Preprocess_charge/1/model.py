@@ -1,0 +1,10 @@
+from ensembay.prosit.peptides import one_hot_charges
+from ensembay.steps import Step, Tensors
+
+
+class TritonPythonModel(Step):
+    """Turn each charge from 1 to 6 into six columns, of which one is set."""
+
+    def run(self, inputs: Tensors) -> Tensors:
+        charges = inputs["precursor_charge_in_int:0"][:, 0]  # [batch]
+        return {"precursor_charge_in:0": one_hot_charges(charges)}

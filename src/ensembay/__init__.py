@@ -1,0 +1,1 @@
+"""Prosit and YOLOv5 ensembles on NVIDIA Triton Inference Server."""

@@ -1,0 +1,3 @@
+from ensembay.cli import main
+
+main()

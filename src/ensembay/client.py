@@ -1,0 +1,166 @@
+"""The gRPC connection under the typed clients: deadlines, retries and requests in flight."""
+
+import random
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from types import TracebackType
+from typing import Any, TypeVar
+
+import numpy as np
+import tritonclient.grpc as triton
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+from ensembay.errors import EnsembayError, InputError, ServerError
+from ensembay.repository.config import suggestion
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Client = TypeVar("Client", bound="Connection")
+
+_CHANNEL_OPTIONS = [
+    ("grpc.max_send_message_length", triton.MAX_GRPC_MESSAGE_SIZE),
+    ("grpc.max_receive_message_length", triton.MAX_GRPC_MESSAGE_SIZE),
+    # gRPC's own wait before it reconnects grows to two minutes, and is shared within a process.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+_CONTROL_TIMEOUT_S = 10.0
+
+
+class Connection:
+    """A connection to one Triton server.
+
+    A request may take `timeout` seconds. If the server is overloaded or goes away, the request is
+    sent again, with growing pauses, for up to `retry_for` seconds.
+    """
+
+    def __init__(self, url: str, *, timeout: float = 300.0, retry_for: float = 120.0) -> None:
+        self.url = url
+        self.timeout = timeout
+        self.retry_for = retry_for
+        self._triton = triton.InferenceServerClient(url, channel_args=_CHANNEL_OPTIONS)
+        self._configs: dict[str, ModelConfig] = {}
+        self._has_answered = False
+        self._is_closed = False
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._triton.close()
+
+    def __enter__(self: Client) -> Client:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def models(self) -> list[str]:
+        """The names of the models that are ready."""
+        index = self._call(self._triton.get_model_repository_index, _CONTROL_TIMEOUT_S)
+        return [model.name for model in index.models if model.state == "READY"]
+
+    def config(self, model: str) -> ModelConfig:
+        """A model's config, as it was when first asked for."""
+        if model not in self._configs:
+            if model not in (served := self.models()):
+                message = f"{self.url} does not serve {model!r}; {suggestion(model, served)}"
+                raise ServerError(message, "NOT_FOUND")
+            reply = self._call(self._triton.get_model_config, _CONTROL_TIMEOUT_S, model)
+            self._configs[model] = reply.config
+        return self._configs[model]
+
+    def require_contract(self, model: str, inputs: Iterable[str], outputs: Iterable[str]) -> None:
+        """Refuse a model that lacks one of these tensors."""
+        config = self.config(model)
+        for side, names in (("input", inputs), ("output", outputs)):
+            declared = [tensor.name for tensor in getattr(config, side)]
+            if missing := [name for name in names if name not in declared]:
+                raise InputError(
+                    f"{model} is another kind of model: it has no {side} {missing[0]!r}, "
+                    f"only {', '.join(declared)}"
+                )
+
+    def infer(
+        self, model: str, inputs: Mapping[str, np.ndarray], outputs: Sequence[str] = ()
+    ) -> dict[str, np.ndarray]:
+        """Send one request. With no `outputs` named, all are returned."""
+        tensors = [
+            triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
+            for name, array in inputs.items()
+        ]
+        for tensor, array in zip(tensors, inputs.values(), strict=True):
+            tensor.set_data_from_numpy(array)
+        wanted = [triton.InferRequestedOutput(name) for name in outputs]
+        result = self._call(self._triton.infer, self.timeout, model, tensors, outputs=wanted)
+        return {out.name: result.as_numpy(out.name) for out in result.get_response().outputs}
+
+    def _call(self, method: Callable[..., Any], timeout: float, *args: Any, **kwargs: Any) -> Any:
+        give_up, pause = None, 0.05
+        while True:
+            try:
+                result = method(*args, **kwargs, client_timeout=timeout)
+            except InferenceServerException as error:
+                give_up = give_up or time.monotonic() + self.retry_for
+                # A server that never answered is more likely a wrong address than a restart.
+                may_retry = self._has_answered and not self._is_closed and _is_passing(error)
+                if not may_retry or time.monotonic() + pause > give_up:
+                    raise self._explain(error) from error
+                time.sleep(pause * random.uniform(0.5, 1))
+                pause = min(2 * pause, 2.0)
+            else:
+                self._has_answered = True
+                return result
+
+    def _explain(self, error: InferenceServerException) -> EnsembayError:
+        status = _status(error)
+        if status == "INVALID_ARGUMENT":
+            return InputError(error.message())
+        if status == "UNAVAILABLE" and not self._has_answered:
+            return ServerError(
+                f"no Triton answers at {self.url}; start one with `ensembay serve`, and give its "
+                f"gRPC port, not the HTTP one ({error.message()})",
+                status,
+            )
+        return ServerError(f"{self.url} failed with {status}: {error.message()}", status)
+
+
+def is_ready(url: str) -> bool:
+    """Whether a server answers at `url` and has loaded all its models."""
+    with triton.InferenceServerClient(url, channel_args=_CHANNEL_OPTIONS) as client:
+        try:
+            return bool(client.is_server_ready(client_timeout=_CONTROL_TIMEOUT_S))
+        except InferenceServerException:
+            return False
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], in_flight: int
+) -> Iterator[Result]:
+    """Like `map`, with up to `in_flight` calls under way and no more items read than that."""
+    pool = ThreadPoolExecutor(in_flight)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > in_flight:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _status(error: InferenceServerException) -> str:
+    return str(error.status()).removeprefix("StatusCode.")
+
+
+def _is_passing(error: InferenceServerException) -> bool:
+    return _status(error) in ("UNAVAILABLE", "CANCELLED")

@@ -1,0 +1,31 @@
+"""Every error that ensembay raises on purpose. Each message says what to do about it."""
+
+
+class EnsembayError(Exception):
+    """The root of our errors. `status` is the name of the matching Triton error code."""
+
+    status = "INTERNAL"
+
+
+class InputError(EnsembayError, ValueError):
+    """A value, a file or an option is not acceptable."""
+
+    status = "INVALID_ARG"
+
+
+class BuildError(EnsembayError):
+    """A model repository cannot be built."""
+
+
+class WeightsUnavailableError(BuildError):
+    """A network's weights are neither on this machine nor downloadable."""
+
+    status = "UNAVAILABLE"
+
+
+class ServerError(EnsembayError):
+    """The server does not start, cannot be reached or failed a request."""
+
+    def __init__(self, message: str, status: str = "INTERNAL") -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,0 +1,37 @@
+"""Where ensembay keeps things, and how it writes a file so that no one sees half of it."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ensembay.errors import InputError
+
+_PACKAGE = Path(__file__).resolve().parent
+
+
+def cache_home() -> Path:
+    """The folder for downloads and built repositories."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ensembay"
+    return Path(os.environ.get("ENSEMBAY_HOME") or default).expanduser().absolute()
+
+
+def bundled_models() -> Path:
+    """Our model folders: inside the package in a wheel, beside src/ in a checkout."""
+    in_wheel = _PACKAGE / "_models"
+    return in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1] / "models"
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` if the block succeeds, and is removed if not."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file to write")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,79 @@
+"""Write ONNX graphs as ordinary expressions, for the weight converters."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+# Every NVIDIA image from 24.10 on loads these.
+IR_VERSION = 8
+OPSET = 17
+
+BATCH = "batch"
+
+# A tensor's name, a constant, or a list of integers such as a shape or axes.
+Operand = str | np.ndarray | list[int]
+Shape = Sequence[int | str | None]
+
+
+class Graph:
+    """Collects nodes. Each operation returns the name of its result."""
+
+    def __init__(self, prefix: str = "t", counter: Iterator[int] | None = None) -> None:
+        self.proto = onnx.GraphProto(name=prefix)
+        self._counter = counter or itertools.count()
+
+    def subgraph(self) -> "Graph":
+        """Start the body of a loop. It can read this graph's tensors."""
+        return Graph(self.proto.name, self._counter)
+
+    def input(self, shape: Shape, dtype: type = np.float32, name: str | None = None) -> str:
+        name = name or self._new_name()
+        self.proto.input.append(describe(name, shape, dtype))
+        return name
+
+    def output(
+        self, value: str, shape: Shape, dtype: type = np.float32, name: str | None = None
+    ) -> None:
+        if name:
+            self.proto.node.append(helper.make_node("Identity", [value], [name]))
+        self.proto.output.append(describe(name or value, shape, dtype))
+
+    def op(self, kind: str, *operands: Operand, **attributes: Any) -> str:
+        """Add a node with one result."""
+        return self.ops(kind, 1, *operands, **attributes)[0]
+
+    def ops(self, kind: str, results: int, *operands: Operand, **attributes: Any) -> list[str]:
+        """Add a node with several results."""
+        inputs = [self._tensor(operand) for operand in operands]
+        outputs = [self._new_name() for _ in range(results)]
+        self.proto.node.append(helper.make_node(kind, inputs, outputs, **attributes))
+        return outputs
+
+    def model(self) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(
+            self.proto, opset_imports=opsets, ir_version=IR_VERSION, producer_name="ensembay"
+        )
+
+    def _tensor(self, operand: Operand) -> str:
+        if isinstance(operand, str):
+            return operand
+        array = np.array(operand, np.int64) if isinstance(operand, list) else operand
+        if array.dtype.kind == "f":
+            array = array.astype(np.float32)
+        name = self._new_name()
+        self.proto.initializer.append(numpy_helper.from_array(array, name))
+        return name
+
+    def _new_name(self) -> str:
+        return f"{self.proto.name}{next(self._counter)}"
+
+
+def describe(name: str, shape: Shape, dtype: type = np.float32) -> onnx.ValueInfoProto:
+    """Declare a graph's input or output."""
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, element, shape)

@@ -1,0 +1,54 @@
+"""The commands that write spectral libraries."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ensembay import options, terminal
+from ensembay.errors import InputError
+from ensembay.files import whole_file
+from ensembay.prosit import formats
+from ensembay.prosit.client import PeptideClient
+from ensembay.prosit.formats.provenance import Provenance
+from ensembay.prosit.library import DEFAULT_MIN_INTENSITY, LibraryBatch, PeakFilter, predict_batches
+from ensembay.prosit.model_choice import choose_models
+from ensembay.prosit.precursors import PrecursorSet, TableReading, parse_charge, parse_energy
+from ensembay.prosit.skipped import skipped_rows
+from ensembay.prosit.tables import Row, read_rows
+from ensembay.target import Target
+
+app = typer.Typer()
+
+
+@app.command()
+def predict(
+    table: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    output: Annotated[Path, typer.Option("--output", "-o")],
+    model: str | None = None,
+    irt_model: str | None = None,
+    url: options.Url = None,
+    weights: options.Weights = None,
+) -> None:
+    """Predict a spectral library for the peptides of a table."""
+    writer = formats.writer_for(output)
+    with skipped_rows(output) as skipped:
+        precursors = TableReading().collect(read_rows(table, {}), skipped.add)
+    if skipped.count:
+        terminal.warn(f"skipped {skipped.count} rows, listed in {skipped.path}; {skipped.first}")
+    if not precursors:
+        raise InputError(f"{table} holds no peptide that can be predicted")
+    target = Target(url, options.build_options(weights=weights))
+    models = choose_models(target, model, irt_model)
+    if models.fallback_warning:
+        terminal.alarm("Not Prosit", models.fallback_warning)
+    with (
+        target.serving(models.names) as address,
+        PeptideClient(address) as client,
+        whole_file(output) as partial,
+        partial.open("wb") as file,
+    ):
+        batches = predict_batches(client, models, precursors, PeakFilter())
+        writer(file, batches, Provenance(output.name, models))
+    terminal.out.print(f"Wrote {len(precursors):,} precursors to {output}")

@@ -1,0 +1,24 @@
+"""Spectral library formats, chosen by a file's ending."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+from ensembay.errors import InputError
+from ensembay.prosit.formats.provenance import Provenance
+from ensembay.prosit.formats.transitions import write_parquet, write_tsv
+from ensembay.prosit.library import LibraryBatch
+
+Writer = Callable[[BinaryIO, Iterable[LibraryBatch], Provenance], None]
+
+WRITERS: dict[str, Writer] = {
+    ".tsv": write_tsv,
+    ".parquet": write_parquet,
+}
+
+
+def writer_for(path: Path) -> Writer:
+    for ending, writer in WRITERS.items():
+        if path.name.lower().endswith(ending):
+            return writer
+    raise InputError(f"{path} names no library format; end it in {', '.join(WRITERS)}")

@@ -1,0 +1,45 @@
+"""Assemble text a column at a time with Arrow. A Python loop over peaks would be too slow."""
+
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_FORMULA_START = r"^([=+\-@])"
+
+
+def join(*parts: pa.Array | str, separator: str = "") -> pa.Array:
+    """Concatenate columns of text, and fixed text, row by row."""
+    return pc.binary_join_element_wise(*parts, separator)
+
+
+def integers(values: np.ndarray) -> pa.Array:
+    return pc.cast(pa.array(values), pa.string())
+
+
+def decimals(values: np.ndarray, places: int) -> pa.Array:
+    """Numbers with a fixed count of decimal places, never an exponent. NaN is empty."""
+    missing = np.isnan(values)
+    scaled = np.rint(np.where(missing, 0, values).astype(np.float64) * 10**places).astype(np.int64)
+    digits = pc.ascii_lpad(integers(np.abs(scaled)), places + 1, "0")
+    text = pc.binary_replace_slice(digits, -places, -places, ".")
+    if (scaled < 0).any():
+        text = pc.if_else(scaled < 0, join("-", text), text)
+    return pc.if_else(missing, "", text) if missing.any() else text
+
+
+def spreadsheet_cells(values: pa.Array) -> pa.Array:
+    """Users' text for a TSV. An apostrophe keeps a spreadsheet from running it as a formula."""
+    values = pc.replace_substring_regex(values, r"[\t\r\n]", " ")
+    values = pc.replace_substring_regex(values, _FORMULA_START, r"'\1")
+    quoted = join('"', pc.replace_substring(values, '"', '""'), '"')
+    return pc.if_else(pc.match_substring(values, '"'), quoted, values)
+
+
+def write_lines(file: BinaryIO, lines: pa.Array) -> None:
+    """Write a column whose entries end in newlines. Arrow holds them end to end already."""
+    if len(lines):
+        _, offsets, data = lines.buffers()
+        bounds = np.frombuffer(offsets, np.int32)[lines.offset :]
+        file.write(data[bounds[0] : bounds[len(lines)]])

@@ -1,0 +1,59 @@
+"""The converter that the Prosit networks' `weights.toml` files name."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from ensembay.errors import BuildError
+from ensembay.prosit import fragments, network, peptides
+from ensembay.prosit.checkpoint import read_variables
+from ensembay.prosit.layers import Layers
+from ensembay.repository.options import BuildOptions
+from ensembay.repository.weights import Spec, fetch
+
+# Rounding differs between runtimes by about 1e-5. Other weights, or a misread layout, differ by
+# 0.01 and more.
+_INTENSITY_TOLERANCE = 5e-4
+_IRT_TOLERANCE = 5e-3
+
+
+def locate(spec: Spec, options: BuildOptions) -> Path:
+    unpacked = Path(spec["name"], "model.savedmodel")
+    if options.weights and (options.weights / unpacked).is_dir():
+        return options.weights / unpacked
+    licence = f"{spec['licence']}. Please cite {spec['citation']}"
+    return fetch(Path(f"{unpacked}.zip"), spec["url"], spec["checksum"], licence, options)
+
+
+def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
+    write = network.irt_network if spec["predicts"] == "irt" else network.intensity_network
+    return write(Layers(read_variables(path)))
+
+
+def verify(session: onnxruntime.InferenceSession, spec: Spec) -> None:
+    if not spec.get("answers"):
+        raise BuildError("its weights.toml holds no known answers")
+    for answer in spec["answers"]:
+        residues = peptides.encode_residues([answer["sequence"].encode()])
+        feed = {network.TOKENS: peptides.network_tokens(residues)}
+        if spec["predicts"] == "irt":
+            predicted = {"iRT": session.run(None, feed)[0].item()}
+            expected, tolerance = {"iRT": answer["irt"]}, _IRT_TOLERANCE
+        else:
+            charges = np.array([answer["charge"]])
+            feed[network.CHARGE] = peptides.one_hot_charges(charges)
+            feed[network.ENERGY] = np.array([[answer["collision_energy"] / 100]], np.float32)
+            possible = fragments.possible_ions(residues, charges)
+            spectrum = fragments.relative_intensities(session.run(None, feed)[0], possible)[0]
+            predicted = dict(zip(fragments.ANNOTATIONS, spectrum, strict=True))
+            expected, tolerance = answer["intensities"], _INTENSITY_TOLERANCE
+
+        for name, value in expected.items():
+            if not abs(predicted[name] - value) <= tolerance:
+                raise BuildError(
+                    f"it fails a known answer: {name} of {answer['sequence']} is "
+                    f"{predicted[name]:.4f}, but {spec['name']} gives {value:.4f}. "
+                    f"The published weights are at {spec['url']}"
+                )

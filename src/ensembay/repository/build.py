@@ -1,0 +1,108 @@
+"""Turn model folders and weights into a repository that stock Triton loads."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from ensembay.errors import InputError, WeightsUnavailableError
+from ensembay.repository import weights
+from ensembay.repository.config import (
+    CONFIG_FILE,
+    WEIGHTS_FILE,
+    Model,
+    Repository,
+    config_text,
+    pipelines,
+    read_repository,
+    with_needs,
+)
+from ensembay.repository.options import BuildOptions
+
+# Marks a folder as ours, so that a later build may replace it. Triton ignores plain files.
+_MARKER = ".built-by-ensembay"
+
+
+@dataclass(frozen=True)
+class Built:
+    path: Path
+    pipelines: list[str]  # the models that users call
+    left_out: list[str]  # one line for each network that could not be had
+
+
+def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Built:
+    """Build the named models and what they need. With no names, build all that can be had."""
+    models = read_repository(options.source)
+    with _replacing(output, options.source) as folder:
+        wanted = list(names or pipelines(models))
+        located, left_out = {}, []
+        for name in with_needs(models, wanted):
+            if models[name].has_weights_file:
+                try:
+                    located[name] = weights.locate(models[name], options)
+                except WeightsUnavailableError as error:
+                    if names:
+                        raise
+                    lost = [other for other in wanted if name in with_needs(models, [other])]
+                    wanted = [other for other in wanted if other not in lost]
+                    left_out += [f"left out {', '.join(lost)}: {error}"] if lost else []
+        if not wanted:
+            raise WeightsUnavailableError("\n".join(left_out))
+
+        chosen: Repository = {name: models[name] for name in with_needs(models, wanted)}
+        for name, model in chosen.items():
+            _copy_files(model, folder / name)
+            if model.has_weights_file:
+                network = weights.make_network(model, located[name], options)
+                (folder / name / "1").mkdir(exist_ok=True)
+                onnx.save(network, folder / name / "1" / "model.onnx")
+        for name, model in chosen.items():
+            if model.config.ByteSize():
+                (folder / name / CONFIG_FILE).write_text(config_text(model.config), "utf-8")
+    return Built(output, sorted({*wanted, *pipelines(chosen)}), left_out)
+
+
+def why_unavailable(name: str, options: BuildOptions) -> str | None:
+    """Fetch a model's weights. Returns None if they are all here, and otherwise the reason."""
+    models = read_repository(options.source)
+    try:
+        for needed in with_needs(models, [name]):
+            if models[needed].has_weights_file:
+                weights.locate(models[needed], options)
+    except WeightsUnavailableError as error:
+        return str(error)
+    return None
+
+
+def _copy_files(model: Model, target: Path) -> None:
+    """Copy all but what the build rewrites. Contents only: the source may be read-only."""
+    ignored = shutil.ignore_patterns("__pycache__", WEIGHTS_FILE)
+    shutil.copytree(model.folder, target, ignore=ignored, copy_function=shutil.copyfile)
+    for folder in (target, *(path for path in target.rglob("*") if path.is_dir())):
+        folder.chmod(0o755)
+    if model.is_ensemble and not any(path.is_dir() for path in target.iterdir()):
+        (target / "1").mkdir()  # Triton needs it, and git cannot hold an empty folder
+
+
+@contextmanager
+def _replacing(output: Path, source: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `output` if the block succeeds."""
+    output, source = output.resolve(), source.resolve()
+    if output.is_relative_to(source) or source.is_relative_to(output):
+        raise InputError(f"the output {output} overlaps the source {source}; choose another")
+    if output.is_file() or (any(output.glob("*")) and not (output / _MARKER).exists()):
+        raise InputError(f"{output} exists and was not built by ensembay; choose a new folder")
+
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        (new / _MARKER).touch()
+        yield new
+        if output.exists():
+            output.rename(Path(scratch, "old"))
+        new.rename(output)

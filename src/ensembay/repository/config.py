@@ -1,0 +1,103 @@
+"""A folder of Triton models, parsed with Triton's own protobuf schema."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from ensembay.errors import BuildError, InputError
+
+CONFIG_FILE = "config.pbtxt"
+WEIGHTS_FILE = "weights.toml"
+
+
+@dataclass
+class Model:
+    folder: Path
+    config: ModelConfig
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.config.HasField("ensemble_scheduling")
+
+    @property
+    def is_onnx(self) -> bool:
+        return self.config.backend == "onnxruntime" or self.config.platform == "onnxruntime_onnx"
+
+    @property
+    def has_weights_file(self) -> bool:
+        """Whether the model's file is made at build time from a `weights.toml`."""
+        return (self.folder / WEIGHTS_FILE).is_file()
+
+    def parameter(self, name: str) -> str:
+        # Indexing a protobuf map would add the key.
+        return self.config.parameters[name].string_value if name in self.config.parameters else ""
+
+    @property
+    def needs(self) -> list[str]:
+        """The models that this one runs: its steps, and those that its `calls` parameter names."""
+        steps = [step.model_name for step in self.config.ensemble_scheduling.step]
+        return [*steps, *self.parameter("calls").replace(",", " ").split()]
+
+
+Repository = dict[str, Model]
+
+
+def model_folders(repository: Path) -> list[Path]:
+    if not repository.is_dir():
+        raise InputError(f"{repository} is not a folder")
+    if (repository / CONFIG_FILE).is_file():
+        raise InputError(f"{repository} is one model; pass the folder that holds the models")
+    folders = [p for p in sorted(repository.iterdir()) if p.is_dir() and p.name[0] != "."]
+    if not folders:
+        raise InputError(f"{repository} holds no model folders")
+    return folders
+
+
+def read_model(folder: Path) -> Model:
+    """Read one model. Without a config file, Triton is left to auto-complete an empty one."""
+    path = folder / CONFIG_FILE
+    text = path.read_text("utf-8", errors="replace") if path.exists() else ""
+    try:
+        return Model(folder, text_format.Parse(text, ModelConfig()))
+    except text_format.ParseError as error:
+        raise BuildError(f"{path}:{error}") from error
+
+
+def read_repository(repository: Path) -> Repository:
+    return {folder.name: read_model(folder) for folder in model_folders(repository)}
+
+
+def config_text(config: ModelConfig) -> str:
+    return text_format.MessageToString(config, use_short_repeated_primitives=True)
+
+
+def with_needs(models: Repository, names: Iterable[str]) -> list[str]:
+    """The named models and all that they need."""
+    found = list(dict.fromkeys(names))
+    for name in found:
+        if name not in models:
+            raise InputError(f"there is no model {name!r}; {suggestion(name, models)}")
+        found += [need for need in dict.fromkeys(models[name].needs) if need not in found]
+    return found
+
+
+def pipelines(models: Repository) -> list[str]:
+    """The models that users call: ensembles, and whatever no other model runs."""
+    needed = {need for model in models.values() for need in model.needs}
+    return [name for name, model in models.items() if model.is_ensemble or name not in needed]
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """Point from a wrong name to the nearest valid one."""
+    by_lower = {candidate.lower(): candidate for candidate in sorted(valid)}
+    if nearest := difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5):
+        return f"did you mean {by_lower[nearest[0]]!r}?"
+    return f"choose from {', '.join(by_lower.values())}" if by_lower else "there are none"

@@ -1,0 +1,88 @@
+"""From a model's `weights.toml` to an ONNX graph that has proved itself."""
+
+import importlib
+from pathlib import Path
+from typing import Any, Protocol
+
+import onnx
+import onnxruntime
+import tomli
+
+from ensembay.errors import BuildError, WeightsUnavailableError
+from ensembay.files import cache_home
+from ensembay.repository.config import WEIGHTS_FILE, Model
+from ensembay.repository.download import download, has_checksum
+from ensembay.repository.options import BuildOptions
+
+# A parsed weights.toml.
+Spec = dict[str, Any]
+
+
+class Converter(Protocol):
+    """The module that a `weights.toml` names as its `converter`."""
+
+    def locate(self, spec: Spec, options: BuildOptions) -> Path:
+        """Find or download the weights, usually with `fetch`."""
+
+    def convert(self, path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
+        """Make the graph that is served."""
+
+    def verify(self, session: onnxruntime.InferenceSession, spec: Spec) -> None:
+        """Run the graph, and raise BuildError unless it answers as it should."""
+
+
+def locate(model: Model, options: BuildOptions) -> Path:
+    """The model's weights on this machine. Raises WeightsUnavailableError."""
+    spec, converter = _read(model)
+    return converter.locate(spec, options)
+
+
+def make_network(model: Model, path: Path, options: BuildOptions) -> onnx.ModelProto:
+    """Convert the weights at `path`. Every build verifies them again, as that is quick."""
+    spec, converter = _read(model)
+    try:
+        network = converter.convert(path, spec, options)
+        converter.verify(_session(network), spec)
+    except BuildError as error:
+        raise BuildError(f"{model.name} cannot be served from {path}: {error}") from error
+    return network
+
+
+def fetch(relative: Path, url: str, checksum: str, licence: str, options: BuildOptions) -> Path:
+    """A published file: from the user's weights folder if it is there, else from its URL."""
+    if options.weights and (own := options.weights / relative).is_file():
+        if not has_checksum(own, checksum):
+            raise BuildError(f"{own} is not the published file ({checksum}); fetch {url} again")
+        return own
+
+    cached = cache_home() / "weights" / relative
+    try:
+        download(url, checksum, cached, f"Downloading {url}\nLicence: {licence}")
+    except WeightsUnavailableError as error:
+        place = options.weights / relative if options.weights else cached
+        raise WeightsUnavailableError(
+            f"{relative} could not be downloaded ({error}); "
+            f"save {url} as {place} or pass --weights"
+        ) from error
+    return cached
+
+
+def _read(model: Model) -> tuple[Spec, Converter]:
+    path = model.folder / WEIGHTS_FILE
+    try:
+        spec = tomli.loads(path.read_text("utf-8"))
+        converter: Any = importlib.import_module(spec["converter"])
+    except (tomli.TOMLDecodeError, KeyError, ImportError) as error:
+        raise BuildError(f"{path} must be TOML that names a converter module: {error}") from error
+    return spec, converter
+
+
+def _session(network: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # errors come as exceptions
+    try:
+        return onnxruntime.InferenceSession(
+            network.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+    except Exception as error:  # ONNX Runtime's errors have no common base
+        raise BuildError(f"ONNX Runtime cannot load it: {error}") from error

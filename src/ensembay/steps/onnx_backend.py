@@ -1,0 +1,61 @@
+"""The local `onnxruntime` backend, for the Triton wheel, which has only the Python backend.
+
+It refuses what NVIDIA's native backend refuses and adds nothing, so a repository that works here
+works in the container.
+"""
+
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from ensembay.errors import BuildError
+from ensembay.repository.onnx_rules import config_problems, read_signature
+from ensembay.steps.step import Step, Tensors
+
+_LEVELS = {
+    -1: onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    1: onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
+    2: onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
+}
+
+
+class TritonPythonModel(Step):
+    def load(self) -> None:
+        path = self.folder / "model.onnx"
+        # Triton fills in model.py for a Python-based backend when the config names no file.
+        if (name := self.config.get("default_model_filename")) not in (None, "", "model.py"):
+            path = self.folder / name
+        if path.is_dir():
+            path /= "model.onnx"
+        if not self.config["input"] or not self.config["output"]:
+            raise BuildError("the local server cannot auto-complete: list the inputs and outputs")
+        if problems := config_problems(self.config, read_signature(path)):
+            raise BuildError("; ".join(problem.message for problem in problems))
+
+        self._names = [output["name"] for output in self.config["output"]]
+        self._session = onnxruntime.InferenceSession(path, self._options(), self._providers())
+
+    def run(self, inputs: Tensors) -> Tensors:
+        # ONNX Runtime would store the text "b'...'" for a bytes object.
+        feed = {name: _decoded(x) if x.dtype == object else x for name, x in inputs.items()}
+        return dict(zip(self._names, self._session.run(self._names, feed), strict=True))
+
+    def _options(self) -> onnxruntime.SessionOptions:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = int(self.parameter("intra_op_thread_count", "0"))
+        options.inter_op_num_threads = int(self.parameter("inter_op_thread_count", "0"))
+        level = self.config.get("optimization", {}).get("graph", {}).get("level", 0)
+        if level in _LEVELS:
+            options.graph_optimization_level = _LEVELS[level]
+        return options
+
+    def _providers(self) -> list[Any]:
+        accelerators = self.config.get("optimization", {}).get("execution_accelerators", {})
+        if any(accelerators.values()) or self._triton_args["model_instance_kind"] == "GPU":
+            raise BuildError("the local backend runs on the CPU only")
+        return ["CPUExecutionProvider"]
+
+
+def _decoded(strings: np.ndarray) -> np.ndarray:
+    return np.array([item.decode() for item in strings.flat], object).reshape(strings.shape)

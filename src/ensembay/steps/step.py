@@ -1,0 +1,128 @@
+"""The request loop of a Python step: join the batch, run once, split the answer."""
+
+import functools
+import json
+import traceback
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import triton_python_backend_utils as pb_utils
+
+from ensembay.errors import EnsembayError
+
+Tensors = dict[str, np.ndarray]
+
+
+class Step:
+    """Base of a `TritonPythonModel` that maps arrays to arrays.
+
+    Override `run`, and `load` if there is something to prepare. Raise `InputError` to refuse a
+    request: the requests that were batched with it still get their answers.
+    """
+
+    config: dict[str, Any]
+    folder: Path
+
+    def load(self) -> None:
+        """Prepare, once for each instance. `config` and `folder`, the version's, are set."""
+
+    def run(self, inputs: Tensors) -> Tensors:
+        """Compute the outputs. If the model batches, every array's first axis is the batch."""
+        raise NotImplementedError(f"{self.config['name']} does not define run()")
+
+    def parameter(self, name: str, default: str = "") -> str:
+        """The value of an entry under `parameters` in this model's config."""
+        return self.config.get("parameters", {}).get(name, {}).get("string_value", default)
+
+    # Triton calls the two methods below.
+
+    def initialize(self, args: dict[str, str]) -> None:
+        self.config = json.loads(args["model_config"])
+        self.folder = Path(args["model_repository"], args["model_version"])
+        self._triton_args = args
+        self._output_types = {
+            output["name"]: pb_utils.triton_string_to_numpy(output["data_type"])
+            for output in self.config["output"]
+        }
+        self.load()
+
+    def execute(self, requests: list[Any]) -> list[Any]:
+        inputs = [{t.name(): t.as_numpy() for t in request.inputs()} for request in requests]
+
+        # Requests can be joined if they hold the same tensors with the same shape of row.
+        groups = defaultdict(list)
+        for index, tensors in enumerate(inputs):
+            layout = frozenset((name, array.shape[1:]) for name, array in tensors.items())
+            groups[layout if self.config["max_batch_size"] else index].append(index)
+
+        responses = {}
+        for group in groups.values():
+            responses.update(zip(group, self._answer([inputs[i] for i in group]), strict=True))
+        return [responses[index] for index in range(len(requests))]
+
+    def _answer(self, requests: list[Tensors]) -> list[Any]:
+        try:
+            return [pb_utils.InferenceResponse(tensors) for tensors in self._outputs(requests)]
+        except Exception as error:
+            if len(requests) == 1:
+                return [self._failure(error)]
+        # Alone, each request gets its own answer, or an error that counts its own rows.
+        return [self._answer([request])[0] for request in requests]
+
+    def _outputs(self, requests: list[Tensors]) -> list[list[Any]]:
+        """Each request's output tensors."""
+        if len(requests) == 1:
+            return [self._to_triton(self.run(requests[0]))]
+        joined = {name: np.concatenate([r[name] for r in requests]) for name in requests[0]}
+        outputs = self.run(joined)
+        ends = np.cumsum([_rows(request) for request in requests]).tolist()
+        return [
+            self._to_triton({name: array[start:end] for name, array in outputs.items()})
+            for start, end in zip([0, *ends], ends, strict=False)
+        ]
+
+    def _to_triton(self, outputs: Tensors) -> list[Any]:
+        if outputs.keys() != self._output_types.keys():
+            raise EnsembayError(
+                f"{self.config['name']}: run() returned {sorted(outputs)}, "
+                f"but the config declares {sorted(self._output_types)}"
+            )
+        return [
+            pb_utils.Tensor(name, np.ascontiguousarray(outputs[name], dtype))
+            for name, dtype in self._output_types.items()
+        ]
+
+    def _failure(self, error: Exception) -> Any:
+        if not isinstance(error, EnsembayError):
+            pb_utils.Logger.log_error("".join(traceback.format_exception(error)))
+            error = EnsembayError(f"{self.config['name']} raised {type(error).__name__}: {error}")
+        code = getattr(pb_utils.TritonError, error.status, pb_utils.TritonError.INTERNAL)
+        return pb_utils.InferenceResponse(error=pb_utils.TritonError(str(error), code))
+
+
+class RepeatedRowStep(Step):
+    """A step that answers every row of a request with the same `row`.
+
+    Triton serialises a STRING tensor element by element, so the tensors for the latest batch sizes
+    are kept and returned again.
+    """
+
+    row: Tensors
+
+    def initialize(self, args: dict[str, str]) -> None:
+        super().initialize(args)
+        self._repeated = functools.lru_cache(maxsize=4)(self._repeat)
+
+    def _outputs(self, requests: list[Tensors]) -> list[list[Any]]:
+        return [self._repeated(_rows(request)) for request in requests]
+
+    def _repeat(self, rows: int) -> list[Any]:
+        return self._to_triton(
+            {name: np.broadcast_to(row, (rows, *row.shape)) for name, row in self.row.items()}
+        )
+
+
+def _rows(request: Tensors) -> int:
+    return len(next(iter(request.values())))

@@ -1,0 +1,47 @@
+"""The server that a piece of work runs on: the one at a URL, or a private one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ensembay.client import Connection
+from ensembay.errors import ServerError
+from ensembay.repository.options import BuildOptions
+
+
+@dataclass(frozen=True)
+class Target:
+    url: str | None = None
+    options: BuildOptions = field(default_factory=BuildOptions)
+
+    def why_unavailable(self, model: str) -> str | None:
+        """None if the model can be used, which may take a download; otherwise the reason."""
+        if self.url:
+            with Connection(self.url) as server:
+                return None if model in server.models() else f"{self.url} does not serve {model}"
+        with needing_server_extra():
+            from ensembay.repository.build import why_unavailable
+        return why_unavailable(model, self.options)
+
+    @contextmanager
+    def serving(self, models: Sequence[str]) -> Iterator[str]:
+        """Yield a gRPC address. A private server holds only `models`, and stops afterwards."""
+        if self.url:
+            yield self.url
+            return
+        with needing_server_extra():
+            from ensembay.server.private import private_server
+        with private_server(models, self.options) as url:
+            yield url
+
+
+@contextmanager
+def needing_server_extra() -> Iterator[None]:
+    """Wraps imports that the base install, which is the client, does not satisfy."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ServerError(
+            f"this needs ensembay's `server` extra ({error}): run pip install '.[server]' in the "
+            "checkout. Commands that take --url work without it against a running server"
+        ) from error

@@ -1,0 +1,45 @@
+"""Messages and progress bars. They go to standard error, and never read text as markup."""
+
+from rich import progress
+from rich.console import Console
+from rich.panel import Panel
+from rich.text import Text
+
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def note(message: str) -> None:
+    err.print(message)
+
+
+def warn(message: str) -> None:
+    err.print(f"warning: {message}", style="yellow")
+
+
+def alarm(title: str, message: str) -> None:
+    """A warning that no one can miss."""
+    err.print(Panel(Text(message), title=Text(title), border_style="bold red"), soft_wrap=False)
+
+
+class _RateColumn(progress.ProgressColumn):
+    def render(self, task: progress.Task) -> Text:
+        return Text(f"{task.speed:,.0f}/s" if task.speed else "")
+
+
+def progress_bar(in_bytes: bool = False) -> progress.Progress:
+    """A bar with rate and time left. It shows on a terminal only, and leaves nothing behind."""
+    amount = (
+        (progress.DownloadColumn(), progress.TransferSpeedColumn())
+        if in_bytes
+        else (progress.MofNCompleteColumn(), _RateColumn())
+    )
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        *amount,
+        progress.TimeRemainingColumn(),
+        console=err,
+        transient=True,
+        disable=not err.is_terminal,
+    )
