@@ -2,6 +2,6 @@
 # Rewrites requirements.lock from pyproject.toml. Arguments go to uv, such as --upgrade.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-uv pip compile pyproject.toml --quiet --python-platform x86_64-manylinux_2_35 --python-version 3.10 --no-annotate \
+uv pip compile pyproject.toml --quiet --universal --python-version 3.10 --no-annotate \
   --extra server --extra dev --extra gpu --custom-compile-command scripts/lock.sh \
   --output-file requirements.lock "$@"

@@ -25,6 +25,7 @@ from ensembay.prosit.peptides import encode_residues, network_tokens, one_hot_ch
 MODELS = Path(__file__).resolve().parents[1] / "models"
 SEED = 0
 BATCH = 96
+EPOCHS = {"intensity": 24, "irt": 16}
 
 # Only these sources list every ion at a calibrated energy, as the spectra that users compare with.
 COMPLETE_SOURCES = ("third_pool", "prosit_sample")
@@ -155,7 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("network", choices=["intensity", "irt"])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--epochs", type=int, default=24)
+    parser.add_argument("--epochs", type=int, help=f"default: {EPOCHS}")
     parser.add_argument("--output", type=Path, help="default: the network's file in models/")
     args = parser.parse_args()
 
@@ -163,7 +164,7 @@ def main() -> None:
     torch.set_num_threads(1)  # sums keep one order, so a rerun gives the same weights
     path = args.output or MODELS / f"starter_{args.network}_core" / "1" / "model.onnx"
     train = train_intensity if args.network == "intensity" else train_irt
-    train(args.data, path, args.epochs)
+    train(args.data, path, args.epochs or EPOCHS[args.network])
 
 
 if __name__ == "__main__":
