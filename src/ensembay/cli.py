@@ -13,6 +13,7 @@ import typer
 
 from ensembay import options, terminal
 from ensembay.errors import EnsembayError
+from ensembay.repository.options import BuildOptions
 from ensembay.target import Target
 
 # Each is a package with a `commands` module that has an `app`, and a `demo` module.
@@ -39,15 +40,16 @@ def _root(
 
 
 @app.command()
+@options.with_build_options("weights", "yolo", "device")
 def demo(
+    settings: BuildOptions,
     output: Annotated[
         Path, typer.Option("--output", "-o", file_okay=False, help="The folder for the pictures.")
     ] = Path("ensembay-demo"),
     url: options.Url = None,
-    weights: options.Weights = None,
 ) -> None:
     """Run each pipeline on a sample, print the results and save pictures."""
-    target = Target(url, options.build_options(weights=weights))
+    target = Target(url, settings)
     for package in PIPELINES:
         import_module(f"{package}.demo").demo(target, output)
 

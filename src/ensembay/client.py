@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 import tritonclient.grpc as triton
 from tritonclient.grpc.model_config_pb2 import ModelConfig
+from tritonclient.grpc.service_pb2 import ModelStatistics
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from ensembay.errors import EnsembayError, InputError, ServerError
-from ensembay.repository.config import suggestion
+from ensembay.repository.config import needs, suggestion
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,6 +30,9 @@ _CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
 ]
 _CONTROL_TIMEOUT_S = 10.0
+_UNHINTED_ROWS = 1000  # in a request to a network that prefers no batch size, as on a GPU
+# How Triton reports a step whose process died, and how a proxy reports a replica that did.
+_DEATH_SIGNS = ("is not healthy", "RST_STREAM")
 
 
 class Connection:
@@ -76,6 +80,21 @@ class Connection:
             reply = self._call(self._triton.get_model_config, _CONTROL_TIMEOUT_S, model)
             self._configs[model] = reply.config
         return self._configs[model]
+
+    def statistics(self) -> dict[str, ModelStatistics]:
+        """Triton's own counts and times for each model, since it started."""
+        reply = self._call(self._triton.get_inference_statistics, _CONTROL_TIMEOUT_S)
+        return {model.name: model for model in reply.model_stats}
+
+    def pace(self, model: str) -> tuple[int, int]:
+        """The rows in a request, and the requests in flight, that keep a model's network busy."""
+        configs = [self.config(model)]
+        for config in configs:
+            configs += [self.config(name) for name in needs(config)]
+        network = max(configs, key=lambda config: (_is_network(config), _instances(config)))
+        rows = max(network.dynamic_batching.preferred_batch_size, default=_UNHINTED_ROWS)
+        # Each instance has one request to work on, and one on its way through the other steps.
+        return max(min(rows, configs[0].max_batch_size), 1), 2 * max(_instances(network), 1)
 
     def require_contract(self, model: str, inputs: Iterable[str], outputs: Iterable[str]) -> None:
         """Refuse a model that lacks one of these tensors."""
@@ -158,9 +177,20 @@ def in_order(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _is_network(config: ModelConfig) -> bool:
+    return config.backend not in ("python", "") and not needs(config)
+
+
+def _instances(config: ModelConfig) -> int:
+    return sum(group.count * max(len(group.gpus), 1) for group in config.instance_group)
+
+
 def _status(error: InferenceServerException) -> str:
     return str(error.status()).removeprefix("StatusCode.")
 
 
 def _is_passing(error: InferenceServerException) -> bool:
-    return _status(error) in ("UNAVAILABLE", "CANCELLED")
+    """Whether the server is overloaded, stopping or about to be restarted."""
+    if _status(error) in ("UNAVAILABLE", "CANCELLED"):
+        return True
+    return _status(error) == "INTERNAL" and any(sign in error.message() for sign in _DEATH_SIGNS)

@@ -1,13 +1,21 @@
 """Command-line options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ensembay.repository.options import BuildOptions
+from ensembay.repository.options import BuildOptions, Device, Precision
 
-_BUILD = "Models and weights"
+Command = Callable[..., None]
+
+_models_option = functools.partial(typer.Option, rich_help_panel="Models and weights")
+_speed_option = functools.partial(
+    typer.Option, rich_help_panel="Device and speed", show_default="fit the machine"
+)
 
 Source = Annotated[
     Path | None,
@@ -15,34 +23,81 @@ Source = Annotated[
 ]
 Models = Annotated[
     list[str] | None,
-    typer.Option(
+    _models_option(
         "--models",
         metavar="NAME...",
         help="Only these models and what they need. One that cannot be had is then an error.",
-        rich_help_panel=_BUILD,
-    ),
-]
-Weights = Annotated[
-    Path | None,
-    typer.Option(
-        envvar="ENSEMBAY_WEIGHTS",
-        exists=True,
-        file_okay=False,
-        help="A folder that is searched for weights before any download.",
-        rich_help_panel=_BUILD,
     ),
 ]
 Url = Annotated[
     str | None,
     typer.Option(
-        metavar="HOST:GRPC_PORT",
-        help="A running server.",
-        show_default="start a private one",
+        metavar="HOST:GRPC_PORT", help="A running server.", show_default="start a private one"
     ),
 ]
 
+# One entry for each field of BuildOptions that is an option.
+_BUILD_OPTIONS = {
+    "weights": Annotated[
+        Path | None,
+        _models_option(
+            envvar="ENSEMBAY_WEIGHTS",
+            exists=True,
+            file_okay=False,
+            help="A folder that is searched for weights before any download.",
+        ),
+    ],
+    "yolo": Annotated[
+        str | None,
+        _models_option(
+            envvar="ENSEMBAY_YOLO",
+            help="A YOLOv5 release such as yolov5m, or the path of a .pt or .onnx file.",
+            show_default="yolov5s",
+        ),
+    ],
+    "image_size": Annotated[
+        int | None,
+        _models_option(min=32, max=2560, help="The side of YOLO's input.", show_default="640"),
+    ],
+    "constants": Annotated[
+        list[str] | None,
+        _models_option("--set", metavar="MODEL.NAME=VALUE", help="Change an ensemble's constant."),
+    ],
+    "device": Annotated[
+        Device | None,
+        _speed_option(envvar="ENSEMBAY_DEVICE", help="Where networks run.", show_default="cpu"),
+    ],
+    "precision": Annotated[
+        Precision | None,
+        _speed_option(help="fp16 is quicker on a GPU, and less exact.", show_default="fp32"),
+    ],
+    "instances": Annotated[int | None, _speed_option(min=1, help="Copies of each network.")],
+    "threads": Annotated[int | None, _speed_option(min=1, help="CPU threads of each copy.")],
+    "batch_size": Annotated[
+        int | None, _speed_option(min=1, help="Rows up to which requests are joined.")
+    ],
+    "queue_delay": Annotated[
+        int | None, _speed_option(min=0, help="Microseconds that a request waits for others.")
+    ],
+}
 
-def build_options(**given: object) -> BuildOptions:
-    """The options that were given, and the defaults for the rest."""
-    chosen = {name: value for name, value in given.items() if value is not None}
-    return BuildOptions(**chosen)  # type: ignore[arg-type]
+
+def with_build_options(*names: str) -> Callable[[Command], Command]:
+    """Give a command these build options, or all. They arrive as its argument `settings`."""
+    names = names or tuple(_BUILD_OPTIONS)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> None:
+            chosen = {name: value for name in names if (value := given.pop(name)) is not None}
+            if given.get("source"):
+                chosen["source"] = given["source"]
+            command(settings=BuildOptions(**chosen), **given)
+
+        keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+        added = [keyword(name, default=None, annotation=_BUILD_OPTIONS[name]) for name in names]
+        wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        return wrapper
+
+    return decorate

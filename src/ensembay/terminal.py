@@ -2,7 +2,6 @@
 
 from rich import progress
 from rich.console import Console
-from rich.panel import Panel
 from rich.text import Text
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -18,8 +17,10 @@ def warn(message: str) -> None:
 
 
 def alarm(title: str, message: str) -> None:
-    """A warning that no one can miss."""
-    err.print(Panel(Text(message), title=Text(title), border_style="bold red"), soft_wrap=False)
+    """A warning that no one can miss. It has no side borders, so that paths can be copied."""
+    err.rule(Text(title, "bold red"), characters="!", style="bold red")
+    err.print(message)
+    err.rule(characters="!", style="bold red")
 
 
 class _RateColumn(progress.ProgressColumn):

@@ -17,19 +17,21 @@ from ensembay.prosit.model_choice import choose_models
 from ensembay.prosit.precursors import PrecursorSet, TableReading, parse_charge, parse_energy
 from ensembay.prosit.skipped import skipped_rows
 from ensembay.prosit.tables import Row, read_rows
+from ensembay.repository.options import BuildOptions
 from ensembay.target import Target
 
 app = typer.Typer()
 
 
 @app.command()
+@options.with_build_options("weights")
 def predict(
+    settings: BuildOptions,
     table: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
     output: Annotated[Path, typer.Option("--output", "-o")],
     model: str | None = None,
     irt_model: str | None = None,
     url: options.Url = None,
-    weights: options.Weights = None,
 ) -> None:
     """Predict a spectral library for the peptides of a table."""
     writer = formats.writer_for(output)
@@ -39,7 +41,7 @@ def predict(
         terminal.warn(f"skipped {skipped.count} rows, listed in {skipped.path}; {skipped.first}")
     if not precursors:
         raise InputError(f"{table} holds no peptide that can be predicted")
-    target = Target(url, options.build_options(weights=weights))
+    target = Target(url, settings)
     models = choose_models(target, model, irt_model)
     if models.fallback_warning:
         terminal.alarm("Not Prosit", models.fallback_warning)

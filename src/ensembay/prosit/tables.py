@@ -67,7 +67,14 @@ def read_rows(path: Path, chosen: Mapping[str, str]) -> Iterator[Row]:
                 yield from _text_rows(file, chosen)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-    except (InputError, csv.Error, EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowInvalid) as error:
+    except (
+        InputError,
+        csv.Error,
+        EOFError,
+        gzip.BadGzipFile,
+        zlib.error,
+        pa.ArrowInvalid,
+    ) as error:
         raise InputError(f"{path}: {error}") from error
 
 

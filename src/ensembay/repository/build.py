@@ -10,6 +10,7 @@ from pathlib import Path
 import onnx
 
 from ensembay.errors import InputError, WeightsUnavailableError
+from ensembay.files import cache_home
 from ensembay.repository import weights
 from ensembay.repository.config import (
     CONFIG_FILE,
@@ -21,6 +22,8 @@ from ensembay.repository.config import (
     read_repository,
     with_needs,
 )
+from ensembay.repository.devices import fit_to_machine
+from ensembay.repository.machine import available_cores
 from ensembay.repository.options import BuildOptions
 
 # Marks a folder as ours, so that a later build may replace it. Triton ignores plain files.
@@ -62,6 +65,7 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
                 onnx.save(network, folder / name / "1" / "model.onnx")
         for name, model in chosen.items():
             if model.config.ByteSize():
+                fit_to_machine(model, options, available_cores(), cache_home() / "tensorrt")
                 (folder / name / CONFIG_FILE).write_text(config_text(model.config), "utf-8")
     return Built(output, sorted({*wanted, *pipelines(chosen)}), left_out)
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from google.protobuf import text_format
-from tritonclient.grpc.model_config_pb2 import ModelConfig
+from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
+from tritonclient.utils import triton_to_np_dtype
 
 from ensembay.errors import BuildError, InputError
 
@@ -37,17 +39,31 @@ class Model:
         return (self.folder / WEIGHTS_FILE).is_file()
 
     def parameter(self, name: str) -> str:
-        # Indexing a protobuf map would add the key.
-        return self.config.parameters[name].string_value if name in self.config.parameters else ""
+        return parameter(self.config, name)
 
     @property
     def needs(self) -> list[str]:
-        """The models that this one runs: its steps, and those that its `calls` parameter names."""
-        steps = [step.model_name for step in self.config.ensemble_scheduling.step]
-        return [*steps, *self.parameter("calls").replace(",", " ").split()]
+        return needs(self.config)
 
 
 Repository = dict[str, Model]
+
+
+def parameter(config: ModelConfig, name: str) -> str:
+    # Indexing a protobuf map would add the key.
+    return config.parameters[name].string_value if name in config.parameters else ""
+
+
+def needs(config: ModelConfig) -> list[str]:
+    """The models that this one runs: its steps, and those that its `calls` parameter names."""
+    steps = [step.model_name for step in config.ensemble_scheduling.step]
+    return [*steps, *parameter(config, "calls").replace(",", " ").split()]
+
+
+def numpy_type(data_type: int) -> np.dtype:
+    """The NumPy type of a config's `data_type`. Strings are objects."""
+    name = DataType.Name(data_type).removeprefix("TYPE_")
+    return np.dtype(triton_to_np_dtype("BYTES" if name == "STRING" else name))
 
 
 def model_folders(repository: Path) -> list[Path]:

@@ -1,10 +1,23 @@
 """What a user can choose about a build."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 
 from ensembay.files import bundled_models
+
+
+class Device(str, Enum):
+    CPU = "cpu"
+    CUDA = "cuda"
+    TENSORRT = "tensorrt"
+
+
+class Precision(str, Enum):
+    FP32 = "fp32"
+    FP16 = "fp16"
 
 
 def _weights_folder() -> Path | None:
@@ -13,5 +26,16 @@ def _weights_folder() -> Path | None:
 
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
+    """None leaves a choice to the build."""
+
     source: Path = field(default_factory=bundled_models)
     weights: Path | None = field(default_factory=_weights_folder)
+    yolo: str | None = field(default_factory=lambda: os.environ.get("ENSEMBAY_YOLO") or None)
+    image_size: int | None = None
+    constants: Sequence[str] = ()  # each MODEL.NAME=VALUE
+    device: Device = Device.CPU
+    precision: Precision = Precision.FP32
+    instances: int | None = None
+    threads: int | None = None
+    batch_size: int | None = None
+    queue_delay: int | None = None  # microseconds

@@ -61,8 +61,7 @@ def fetch(relative: Path, url: str, checksum: str, licence: str, options: BuildO
     except WeightsUnavailableError as error:
         place = options.weights / relative if options.weights else cached
         raise WeightsUnavailableError(
-            f"{relative} could not be downloaded ({error}); "
-            f"save {url} as {place} or pass --weights"
+            f"{relative} could not be downloaded ({error}); save {url} as {place} or pass --weights"
         ) from error
     return cached
 

@@ -16,6 +16,7 @@ class Addresses:
     http_port: int = 8000
     grpc_port: int = 8001
     metrics_port: int = 8002
+    health_port: int | None = None
 
     @classmethod
     def unused(cls) -> "Addresses":
@@ -25,15 +26,19 @@ class Addresses:
             return cls(LOOPBACK, *(listener.getsockname()[1] for listener in held))
 
     @property
-    def ports(self) -> dict[str, int]:
+    def triton_ports(self) -> dict[str, int]:
         return {"http": self.http_port, "grpc": self.grpc_port, "metrics": self.metrics_port}
+
+    @property
+    def ports(self) -> dict[str, int]:
+        return self.triton_ports | ({"health": self.health_port} if self.health_port else {})
 
     @property
     def is_loopback(self) -> bool:
         return ipaddress.ip_address(socket.gethostbyname(self.host)).is_loopback
 
     def url(self, service: str) -> str:
-        """HOST:PORT at which this machine reaches `http`, `grpc` or `metrics`."""
+        """HOST:PORT at which this machine reaches one of the `ports`."""
         return f"{LOOPBACK if self.host == '0.0.0.0' else self.host}:{self.ports[service]}"
 
     def require_free(self) -> None:

@@ -16,9 +16,13 @@ from ensembay.client import is_ready
 from ensembay.errors import ServerError
 from ensembay.repository.config import read_repository
 from ensembay.server.addresses import Addresses
-from ensembay.server.wheel import Launcher
+from ensembay.server.launcher import Launcher
 
 _EXIT_TIMEOUT_S = 5
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # steps get their parallelism from instances
+    "NVIDIA_TF32_OVERRIDE": "0",  # TensorRT has no config setting for true FP32
+}
 
 # Waits for its standard input to close, which happens however we end, even by SIGKILL. Then it
 # ends Triton's process group ($1) and removes the steps' shared memory (prefix $2).
@@ -32,7 +36,6 @@ class TritonProcess:
     def __init__(
         self, launcher: Launcher, repository: Path, addresses: Addresses, verbose: bool = False
     ) -> None:
-        addresses.require_free()
         self.addresses = addresses
         self._log: deque[str] = deque(maxlen=2000)
         shm_prefix = f"ensembay_{secrets.token_hex(6)}_"
@@ -41,9 +44,9 @@ class TritonProcess:
                 *launcher.command,
                 *_flags(repository, addresses),
                 f"--backend-config=python,shm-region-prefix-name={shm_prefix}",
+                *launcher.extra_flags,
             ],
-            # Steps get their parallelism from instances, not from BLAS threads.
-            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **launcher.environment},
+            env={**_ENVIRONMENT, **os.environ, **launcher.environment},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -110,7 +113,7 @@ class TritonProcess:
 
 def _flags(repository: Path, addresses: Addresses) -> list[str]:
     flags = [f"--model-repository={repository}", f"--exit-timeout-secs={_EXIT_TIMEOUT_S}"]
-    for service, port in addresses.ports.items():
+    for service, port in addresses.triton_ports.items():
         flags += [f"--{service}-address={addresses.host}", f"--{service}-port={port}"]
     # Auto-complete starts every Python model twice, so it stays off where it has nothing to add.
     configs = [model.config for model in read_repository(repository).values()]

@@ -6,22 +6,14 @@ import os
 import shutil
 import sys
 import sysconfig
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from ensembay.errors import ServerError
+from ensembay.server.launcher import Launcher
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-
-
-@dataclass(frozen=True)
-class Launcher:
-    """How to start one installation of Triton."""
-
-    command: list[str]
-    environment: dict[str, str] = field(default_factory=dict)
 
 
 def stage_wheel(folder: Path) -> Launcher:

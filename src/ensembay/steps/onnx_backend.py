@@ -4,13 +4,14 @@ It refuses what NVIDIA's native backend refuses and adds nothing, so a repositor
 works in the container.
 """
 
-from typing import Any
+import importlib
 
 import numpy as np
 import onnxruntime
 
 from ensembay.errors import BuildError
 from ensembay.repository.onnx_rules import config_problems, read_signature
+from ensembay.repository.providers import providers
 from ensembay.steps.step import Step, Tensors
 
 _LEVELS = {
@@ -34,7 +35,18 @@ class TritonPythonModel(Step):
             raise BuildError("; ".join(problem.message for problem in problems))
 
         self._names = [output["name"] for output in self.config["output"]]
-        self._session = onnxruntime.InferenceSession(path, self._options(), self._providers())
+        on_gpu = self._triton_args["model_instance_kind"] == "GPU"
+        gpu = int(self._triton_args["model_instance_device_id"]) if on_gpu else None
+        wanted = providers(self.config, gpu, onnxruntime.get_available_providers())
+        if on_gpu:
+            onnxruntime.preload_dlls()  # CUDA and cuDNN, from their pip packages
+        if "TensorrtExecutionProvider" in wanted:
+            importlib.import_module("tensorrt")  # loads its libraries too
+        self._session = onnxruntime.InferenceSession(path, self._options(), list(wanted.items()))
+        # ONNX Runtime answers a GPU that fails, now or later, by moving to the CPU.
+        self._session.disable_fallback()
+        if failed := wanted.keys() - self._session.get_providers():
+            raise BuildError(f"{', '.join(failed)} did not start; run `ensembay doctor`")
 
     def run(self, inputs: Tensors) -> Tensors:
         # ONNX Runtime would store the text "b'...'" for a bytes object.
@@ -49,12 +61,6 @@ class TritonPythonModel(Step):
         if level in _LEVELS:
             options.graph_optimization_level = _LEVELS[level]
         return options
-
-    def _providers(self) -> list[Any]:
-        accelerators = self.config.get("optimization", {}).get("execution_accelerators", {})
-        if any(accelerators.values()) or self._triton_args["model_instance_kind"] == "GPU":
-            raise BuildError("the local backend runs on the CPU only")
-        return ["CPUExecutionProvider"]
 
 
 def _decoded(strings: np.ndarray) -> np.ndarray:

@@ -1,0 +1,49 @@
+"""Ask `nvidia-smi` about the driver and the GPUs."""
+
+import csv
+import subprocess
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_FIELDS = "name,driver_version,memory.total"
+
+
+class Gpu(NamedTuple):
+    name: str
+    driver: str
+    memory: str
+    compute_capability: float | None  # drivers before 510 cannot tell
+
+
+@dataclass(frozen=True)
+class Gpus:
+    gpus: list[Gpu] = field(default_factory=list)
+    problem: str = ""  # why there are none
+
+
+def ask(*command: str) -> tuple[bool, str]:
+    """Run a program. Returns whether it succeeded, and its answer or its complaint."""
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=30, check=False)
+    except FileNotFoundError:
+        return False, f"{command[0]} is not installed"
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return False, f"{command[0]} does not answer: {error}"
+    if done.returncode:
+        complaint = (done.stderr.strip() or done.stdout.strip()).partition("\n")[0]
+        return False, f"{command[0]} says: {complaint.rstrip('.')}"
+    return True, done.stdout.strip()
+
+
+def read_gpus() -> Gpus:
+    for fields in (f"{_FIELDS},compute_cap", _FIELDS):
+        succeeded, text = ask("nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader")
+        if succeeded:
+            rows = csv.reader(text.splitlines(), skipinitialspace=True)
+            gpus = [_gpu(*row) for row in rows if len(row) == fields.count(",") + 1]
+            return Gpus(gpus, "" if gpus else "nvidia-smi lists none")
+    return Gpus(problem=text)
+
+
+def _gpu(name: str, driver: str, memory: str, capability: str = "") -> Gpu:
+    return Gpu(name, driver, memory, float(capability) if capability[:1].isdigit() else None)

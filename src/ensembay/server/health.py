@@ -1,0 +1,83 @@
+"""Tell a working server from a dead one. Triton itself stays "ready" when a step has died."""
+
+import json
+import time
+
+import numpy as np
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from ensembay.client import Connection
+from ensembay.errors import BuildError, EnsembayError
+from ensembay.repository.config import Repository, numpy_type, parameter, with_needs
+
+PROBE_PARAMETER = "health_probe"
+
+_BUSY = ("UNAVAILABLE", "DEADLINE_EXCEEDED")  # a full queue, and a long one
+
+
+def probe_inputs(config: ModelConfig) -> dict[str, np.ndarray]:
+    """One row: the values in the model's `health_probe`, a JSON object, and zeros for the rest."""
+    try:
+        values = json.loads(parameter(config, PROBE_PARAMETER))
+        if unknown := values.keys() - {tensor.name for tensor in config.input}:
+            raise ValueError(f"there is no input {min(unknown)!r}")
+        return {
+            tensor.name: np.full(
+                [1] * bool(config.max_batch_size) + [abs(dim) for dim in tensor.dims],
+                values.get(tensor.name, 0),
+                numpy_type(tensor.data_type),
+            )
+            for tensor in config.input
+            if tensor.name in values or not tensor.optional
+        }
+    except (ValueError, AttributeError, TypeError) as error:
+        raise BuildError(
+            f"{config.name}'s {PROBE_PARAMETER} must be JSON that maps inputs to values: {error}"
+        ) from error
+
+
+class Probe:
+    """Sends a real request through each model that declares a `health_probe`.
+
+    Overload is not death. A request that is late, or refused by a full queue, counts only if
+    one of its steps has then finished nothing at all for `stall_s` seconds.
+    """
+
+    def __init__(self, models: Repository, stall_s: float = 120.0) -> None:
+        probed = [model for model in models.values() if model.parameter(PROBE_PARAMETER)]
+        self._inputs = {model.name: probe_inputs(model.config) for model in probed}
+        self._steps = {
+            name: [step for step in with_needs(models, [name]) if not models[step].needs]
+            for name in self._inputs
+        }
+        self._stall_s = stall_s
+        self._last_progress: dict[str, tuple[int, float]] = {}  # a step's count, and since when
+
+    def problem(self, server: Connection) -> str | None:
+        """What is wrong, or None."""
+        for name, inputs in self._inputs.items():
+            try:
+                server.infer(name, inputs)
+            except EnsembayError as error:
+                if error.status not in _BUSY:
+                    return f"{name} fails its health probe: {error}"
+                if stall := self._stall(server, self._steps[name]):
+                    return stall
+            else:
+                for step in self._steps[name]:
+                    self._last_progress.pop(step, None)
+        return None
+
+    def _stall(self, server: Connection, steps: list[str]) -> str | None:
+        try:
+            counts = {name: model.execution_count for name, model in server.statistics().items()}
+        except EnsembayError:
+            counts = {}  # Triton does not answer at all, so no step makes progress
+        now = time.monotonic()
+        for step in steps:
+            count, since = self._last_progress.setdefault(step, (counts.get(step, 0), now))
+            if counts.get(step, count) != count:
+                self._last_progress[step] = counts[step], now
+            elif now - since > self._stall_s:
+                return f"{step} has finished nothing for {now - since:.0f} s"
+        return None

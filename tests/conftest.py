@@ -1,0 +1,58 @@
+import os
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from support import DATA
+from support.servers import Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """No test downloads from outside, or sees the user's cache and settings."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("WEIGHTS", "YOLO", "DEVICE", "TRITONSERVER"):
+            patch.delenv(f"ENSEMBAY_{name}", raising=False)
+        patch.delenv("TRITON_TAG", raising=False)
+        patch.setenv("ENSEMBAY_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ENSEMBAY_OFFLINE", "1")
+        patch.setenv("COLUMNS", "200")
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real weights, reference answers and samples."""
+    if not (DATA / "weights").is_dir():
+        assert not os.environ.get("ENSEMBAY_TEST_DATA_REQUIRED"), f"{DATA} is missing"
+        pytest.skip("needs the reference data (ENSEMBAY_TEST_DATA)")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def reference(data):
+    """1,000 precursors, and what TensorFlow makes of them with the timsTOF network."""
+    return dict(np.load(data / "reference/prosit/timstof_1000.npz"))
+
+
+@pytest.fixture(scope="session")
+def server():
+    """`ensembay serve` with what needs no download."""
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def real_server(data):
+    """`ensembay serve` with the real weights."""
+    with Server("--weights", data / "weights") as running:
+        yield running

@@ -1,0 +1,73 @@
+#!/usr/bin/env bats
+# ./run.sh and the example clients, as a user types them. tests/shell/test_bats.py runs this file.
+
+bats_require_minimum_version 1.5.0
+
+setup_file() {
+  export ROOT=$BATS_TEST_DIRNAME/../.. LOG=$BATS_FILE_TMPDIR/server.log
+  export PYTHON=${PYTHON:-$ROOT/.venv-server/bin/python}
+  read -r HTTP GRPC METRICS <<<"${PORTS:-18000 18001 18002}"
+  "$ROOT/run.sh" --tr --http-port "$HTTP" --grpc-port "$GRPC" \
+    --metrics-port "$METRICS" >"$LOG" 2>&1 3>&- &
+  export SERVER=$! HTTP GRPC
+  until grep -q "Serving on" "$LOG"; do
+    kill -0 "$SERVER" || { cat "$LOG" && return 1; }
+    sleep 0.2
+  done
+}
+
+teardown_file() {
+  kill "$SERVER"
+  wait "$SERVER"
+}
+
+setup() {
+  cd "$BATS_TEST_TMPDIR" || return
+}
+
+@test "--tr lists the models and addresses, and says what it left out" {
+  grep -q "starter_intensity_triton" "$LOG"
+  grep -q "127.0.0.1:$GRPC" "$LOG"
+  grep -q "left out Prosit_2019_irt: .*zenodo.org" "$LOG"
+}
+
+@test "both example clients work when copied alone, and agree" {
+  cp "$ROOT"/clients/simple_{grpc,http}_infer_client.py .
+  run -0 "$PYTHON" simple_grpc_infer_client.py --url "127.0.0.1:$GRPC"
+  [[ ${lines[0]} == "model: starter_intensity_triton (not Prosit)" ]]
+  [[ ${lines[1]} == "LGGNEQVTR/2: y"* ]]
+  over_grpc=$output
+  run -0 "$PYTHON" simple_http_infer_client.py --url "127.0.0.1:$HTTP"
+  [[ $output == "$over_grpc" ]]
+}
+
+@test "the example clients show the server's refusal" {
+  run -1 "$PYTHON" "$ROOT/clients/simple_grpc_infer_client.py" -u "127.0.0.1:$GRPC" --charge 7
+  [[ $output == *"row 0: charge 7 is outside 1-6"* ]]
+  run -1 "$PYTHON" "$ROOT/clients/simple_http_infer_client.py" -u "127.0.0.1:$HTTP" --energy 25
+  [[ $output == *"0.25, not 25"* ]]
+}
+
+@test "a port that is taken is named" {
+  run -1 "$ROOT/run.sh" --tr --http-port "$HTTP"
+  [[ $output == *"cannot listen on 127.0.0.1:$HTTP"*"--http-port"* ]]
+}
+
+@test "a command runs in the caller's folder" {
+  printf 'modified_sequence,collision_energy,precursor_charge\nACM(ox)DEK,30,2\n' >"my peptides.csv"
+  run -0 "$ROOT/run.sh" predict "my peptides.csv" -o out.tsv --url "127.0.0.1:$GRPC"
+  grep -q "AC(UniMod:4)M(UniMod:35)DEK" out.tsv
+}
+
+@test "with no arguments and no weights, it uses the starter and says how to get Prosit" {
+  run -0 "$ROOT/run.sh"
+  [[ $output == *"starter_intensity (not Prosit)"* && $output == *"zenodo.org/record"* ]]
+  [[ $(head -c 4 ensembay-demo/spectrum.png | tail -c 3) == PNG ]]
+}
+
+@test "another platform is sent to Docker" {
+  printf '#!/bin/sh\necho Darwin\n' >uname
+  chmod +x uname
+  PATH=$PWD:$PATH run -1 "$ROOT/run.sh"
+  [[ $output == *"Darwin"*"Use Docker instead"* ]]
+}

@@ -1,0 +1,70 @@
+"""Start the real `ensembay serve` on free loopback ports."""
+
+import json
+import socket
+import subprocess
+import tempfile
+import urllib.error
+import urllib.request
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+
+from support import ENSEMBAY, wait_for
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]
+
+
+def http(url, body=None, headers=None, **options):
+    """The status and text of a GET, or of a POST of JSON. The status is None without a server."""
+    request = urllib.request.Request(url, body and json.dumps(body).encode(), headers or {})
+    try:
+        with urllib.request.urlopen(request, timeout=120, **options) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+    except OSError as error:
+        return None, str(error)
+
+
+class Server:
+    def __init__(self, *arguments, ports=None):
+        self.ports = ports or free_ports(4)
+        self.http, self.grpc, self.metrics, self.health = (f"127.0.0.1:{p}" for p in self.ports)
+        names = ("http", "grpc", "metrics", "health")
+        flags = [f"--{name}-port={port}" for name, port in zip(names, self.ports, strict=True)]
+        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [*ENSEMBAY, "serve", *map(str, arguments), *flags], stdout=self._log, stderr=self._log
+        )
+
+    def __enter__(self):
+        wait_for(lambda: "Serving on" in self.output or self.process.poll() is not None)
+        assert self.process.poll() is None, self.output
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()  # Triton dies with it
+        self.process.wait()
+
+    @property
+    def output(self):
+        return Path(self._log.name).read_text()
+
+    def is_healthy(self):
+        return http(f"http://{self.health}/")[0] == 200
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def step_process(self, model):
+        return next(p for p in self.descendants() if f"{model}_0_0" in p.cmdline())
+
+    def post(self, model, body):
+        status, text = http(f"http://{self.http}/v2/models/{model}/infer", body)
+        return status, json.loads(text)
