@@ -6,4 +6,5 @@ class TritonPythonModel(Step):
     """Pass on energies above 0 and at most 1, and refuse the rest."""
 
     def run(self, inputs: Tensors) -> Tensors:
-        return {"checked": checked_energy_fractions(inputs["fraction"][:, 0])[:, None]}
+        energies = checked_energy_fractions(inputs["energy"][:, 0])  # [batch]
+        return {"checked_energy": energies[:, None], "same_charge": inputs["charge"]}
