@@ -1,5 +1,8 @@
 """Every error that ensembay raises on purpose. Each message says what to do about it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class EnsembayError(Exception):
     """The root of our errors. `status` is the name of the matching Triton error code."""
@@ -29,3 +32,12 @@ class ServerError(EnsembayError):
     def __init__(self, message: str, status: str = "INTERNAL") -> None:
         super().__init__(message)
         self.status = status
+
+
+@contextmanager
+def in_row(row: int) -> Iterator[None]:
+    """Make a refusal name the row of the batch that caused it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"row {row}: {error}") from error

@@ -1,7 +1,7 @@
 """Write ONNX graphs as ordinary expressions, for the weight converters."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,7 +73,52 @@ class Graph:
         return f"{self.proto.name}{next(self._counter)}"
 
 
-def describe(name: str, shape: Shape, dtype: type = np.float32) -> onnx.ValueInfoProto:
+def describe(name: str, shape: Shape | None, dtype: type = np.float32) -> onnx.ValueInfoProto:
     """Declare a graph's input or output."""
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return helper.make_tensor_value_info(name, element, shape)
+
+
+def rename(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
+    """Rename tensors wherever a node reads or makes them, in loop bodies too."""
+    for node in graph.node:
+        for tensors in (node.input, node.output):
+            tensors[:] = [names.get(name, name) for name in tensors]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                rename(attribute.g, names)
+
+
+def prune(graph: onnx.GraphProto) -> None:
+    """Remove the nodes and weights that no output needs."""
+    needed = {output.name for output in graph.output}
+    for index, node in reversed(list(enumerate(graph.node))):
+        if needed.isdisjoint(node.output):
+            del graph.node[index]
+        else:
+            needed.update(_read_by(node))
+    for index, tensor in reversed(list(enumerate(graph.initializer))):
+        if tensor.name not in needed:
+            del graph.initializer[index]
+
+
+def _read_by(node: onnx.NodeProto) -> list[str]:
+    inner = (body_node for attribute in node.attribute for body_node in attribute.g.node)
+    return [*node.input, *(name for body_node in inner for name in _read_by(body_node))]
+
+
+def graft(before: Graph, model: onnx.ModelProto, after: Graph) -> onnx.ModelProto:
+    """`model` between two graphs that read each other's tensors by name.
+
+    It gets the inputs of `before` and the outputs of `after`.
+    """
+    parts = before.proto, model.graph, after.proto
+    graph = helper.make_graph(
+        [node for part in parts for node in part.node],
+        model.graph.name,
+        before.proto.input,
+        after.proto.output,
+        [tensor for part in parts for tensor in part.initializer],
+    )
+    model.graph.CopyFrom(graph)
+    return model

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from ensembay.errors import BuildError
 from ensembay.prosit import fragments, network, peptides
 from ensembay.prosit.checkpoint import read_variables
 from ensembay.prosit.layers import Layers
 from ensembay.repository.options import BuildOptions
-from ensembay.repository.weights import Spec, fetch
+from ensembay.repository.weights import Session, Spec, fetch
 
 # Rounding differs between runtimes by about 1e-5. Other weights, or a misread layout, differ by
 # 0.01 and more.
@@ -32,21 +31,21 @@ def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
     return write(Layers(read_variables(path)))
 
 
-def verify(session: onnxruntime.InferenceSession, spec: Spec) -> None:
+def verify(session: Session, spec: Spec, exact: bool) -> None:
     if not spec.get("answers"):
         raise BuildError("its weights.toml holds no known answers")
     for answer in spec["answers"]:
         residues = peptides.encode_residues([answer["sequence"].encode()])
         feed = {network.TOKENS: peptides.network_tokens(residues)}
         if spec["predicts"] == "irt":
-            predicted = {"iRT": session.run(None, feed)[0].item()}
+            predicted = {"iRT": session(feed).item()}
             expected, tolerance = {"iRT": answer["irt"]}, _IRT_TOLERANCE
         else:
             charges = np.array([answer["charge"]])
             feed[network.CHARGE] = peptides.one_hot_charges(charges)
             feed[network.ENERGY] = np.array([[answer["collision_energy"] / 100]], np.float32)
             possible = fragments.possible_ions(residues, charges)
-            spectrum = fragments.relative_intensities(session.run(None, feed)[0], possible)[0]
+            spectrum = fragments.relative_intensities(session(feed), possible)[0]
             predicted = dict(zip(fragments.ANNOTATIONS, spectrum, strict=True))
             expected, tolerance = answer["intensities"], _INTENSITY_TOLERANCE
 

@@ -25,6 +25,7 @@ from ensembay.repository.config import (
 from ensembay.repository.devices import fit_to_machine
 from ensembay.repository.machine import available_cores
 from ensembay.repository.options import BuildOptions
+from ensembay.repository.shapes import follow_network
 
 # Marks a folder as ours, so that a later build may replace it. Triton ignores plain files.
 _MARKER = ".built-by-ensembay"
@@ -42,17 +43,11 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
     models = read_repository(options.source)
     with _replacing(output, options.source) as folder:
         wanted = list(names or pipelines(models))
-        located, left_out = {}, []
-        for name in with_needs(models, wanted):
-            if models[name].has_weights_file:
-                try:
-                    located[name] = weights.locate(models[name], options)
-                except WeightsUnavailableError as error:
-                    if names:
-                        raise
-                    lost = [other for other in wanted if name in with_needs(models, [other])]
-                    wanted = [other for other in wanted if other not in lost]
-                    left_out += [f"left out {', '.join(lost)}: {error}"] if lost else []
+        located, missing = _locate_weights(models, wanted, options)
+        if names and missing:
+            raise WeightsUnavailableError("\n".join(missing))
+        left_out = [f"left out {', '.join(lost)}: {reason}" for reason, lost in missing.items()]
+        wanted = [name for name in wanted if not any(name in lost for lost in missing.values())]
         if not wanted:
             raise WeightsUnavailableError("\n".join(left_out))
 
@@ -60,7 +55,8 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
         for name, model in chosen.items():
             _copy_files(model, folder / name)
             if model.has_weights_file:
-                network = weights.make_network(model, located[name], options)
+                network = weights.make_network(model, located[weights.origin(model)], options)
+                follow_network(chosen, name, network)
                 (folder / name / "1").mkdir(exist_ok=True)
                 onnx.save(network, folder / name / "1" / "model.onnx")
         for name, model in chosen.items():
@@ -72,14 +68,28 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
 
 def why_unavailable(name: str, options: BuildOptions) -> str | None:
     """Fetch a model's weights. Returns None if they are all here, and otherwise the reason."""
-    models = read_repository(options.source)
-    try:
-        for needed in with_needs(models, [name]):
-            if models[needed].has_weights_file:
-                weights.locate(models[needed], options)
-    except WeightsUnavailableError as error:
-        return str(error)
-    return None
+    _, missing = _locate_weights(read_repository(options.source), [name], options)
+    return next(iter(missing), None)
+
+
+def _locate_weights(
+    models: Repository, wanted: Sequence[str], options: BuildOptions
+) -> tuple[dict[Path, Path], dict[str, list[str]]]:
+    """The weights of each origin, and for each reason why some are missing, the models it costs."""
+    located: dict[Path, Path] = {}
+    reasons: dict[Path, str] = {}
+    missing: dict[str, list[str]] = {}
+    for name in wanted:
+        needed = [models[need] for need in with_needs(models, [name])]
+        for origin, model in {weights.origin(m): m for m in needed if m.has_weights_file}.items():
+            if origin not in located and origin not in reasons:
+                try:
+                    located[origin] = weights.locate(model, options)
+                except WeightsUnavailableError as error:
+                    reasons[origin] = str(error)
+            if origin in reasons:
+                missing.setdefault(reasons[origin], []).append(name)
+    return located, missing
 
 
 def _copy_files(model: Model, target: Path) -> None:

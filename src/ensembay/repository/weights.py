@@ -4,6 +4,7 @@ import importlib
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 import onnx
 import onnxruntime
 import tomli
@@ -12,10 +13,32 @@ from ensembay.errors import BuildError, WeightsUnavailableError
 from ensembay.files import cache_home
 from ensembay.repository.config import WEIGHTS_FILE, Model
 from ensembay.repository.download import download, has_checksum
+from ensembay.repository.onnx_rules import signature_of
 from ensembay.repository.options import BuildOptions
 
 # A parsed weights.toml.
 Spec = dict[str, Any]
+
+
+class Session:
+    """A graph with one output, run on the CPU."""
+
+    def __init__(self, network: onnx.ModelProto) -> None:
+        self.signature = signature_of(network)
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # errors come as exceptions
+        try:
+            self._session = onnxruntime.InferenceSession(
+                network.SerializeToString(), options, ["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            raise BuildError(f"ONNX Runtime cannot load it: {error}") from error
+
+    def __call__(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        try:
+            return self._session.run(None, inputs)[0]
+        except Exception as error:
+            raise BuildError(f"a trial inference fails: {error}") from error
 
 
 class Converter(Protocol):
@@ -27,8 +50,8 @@ class Converter(Protocol):
     def convert(self, path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
         """Make the graph that is served."""
 
-    def verify(self, session: onnxruntime.InferenceSession, spec: Spec) -> None:
-        """Run the graph, and raise BuildError unless it answers as it should."""
+    def verify(self, session: Session, spec: Spec, exact: bool) -> None:
+        """Raise BuildError unless the graph answers as it should. An FP16 one is not `exact`."""
 
 
 def locate(model: Model, options: BuildOptions) -> Path:
@@ -42,7 +65,7 @@ def make_network(model: Model, path: Path, options: BuildOptions) -> onnx.ModelP
     spec, converter = _read(model)
     try:
         network = converter.convert(path, spec, options)
-        converter.verify(_session(network), spec)
+        converter.verify(Session(network), spec, exact=True)
     except BuildError as error:
         raise BuildError(f"{model.name} cannot be served from {path}: {error}") from error
     return network
@@ -66,22 +89,23 @@ def fetch(relative: Path, url: str, checksum: str, licence: str, options: BuildO
     return cached
 
 
+def origin(model: Model) -> Path:
+    """The `weights.toml` that says where the weights come from. One may `extend` another."""
+    own = model.folder / WEIGHTS_FILE
+    return (model.folder / _parse(own).get("extends", WEIGHTS_FILE)).resolve()
+
+
 def _read(model: Model) -> tuple[Spec, Converter]:
-    path = model.folder / WEIGHTS_FILE
+    spec = _parse(origin(model)) | _parse(model.folder / WEIGHTS_FILE)
     try:
-        spec = tomli.loads(path.read_text("utf-8"))
         converter: Any = importlib.import_module(spec["converter"])
-    except (tomli.TOMLDecodeError, KeyError, ImportError) as error:
-        raise BuildError(f"{path} must be TOML that names a converter module: {error}") from error
+    except (KeyError, ImportError) as error:
+        raise BuildError(f"{origin(model)} must name a converter module: {error}") from error
     return spec, converter
 
 
-def _session(network: onnx.ModelProto) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # errors come as exceptions
+def _parse(path: Path) -> Spec:
     try:
-        return onnxruntime.InferenceSession(
-            network.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
-    except Exception as error:  # ONNX Runtime's errors have no common base
-        raise BuildError(f"ONNX Runtime cannot load it: {error}") from error
+        return tomli.loads(path.read_text("utf-8"))
+    except tomli.TOMLDecodeError as error:
+        raise BuildError(f"{path}: {error}") from error

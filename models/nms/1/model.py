@@ -1,0 +1,13 @@
+from ensembay.steps import Step, Tensors
+from ensembay.yolo.boxes import DEFAULT_CONFIDENCE, DEFAULT_IOU, best_classes, padded, suppress
+
+
+class TritonPythonModel(Step):
+    """Keep the best box of each object, best first, and fill up to 300 rows with zeros."""
+
+    def run(self, inputs: Tensors) -> Tensors:
+        detections = [
+            suppress(best_classes(raw, DEFAULT_CONFIDENCE), DEFAULT_CONFIDENCE, DEFAULT_IOU)
+            for raw in inputs["candidate_boxes"]  # each [25200, 85]
+        ]
+        return {"BBOXES": padded(detections)}

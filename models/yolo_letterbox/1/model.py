@@ -1,0 +1,19 @@
+import numpy as np
+
+from ensembay.errors import in_row
+from ensembay.steps import Step, Tensors
+from ensembay.yolo.decoding import decode
+from ensembay.yolo.letterbox import letterbox
+
+
+class TritonPythonModel(Step):
+    """Decode each file, and scale it into a grey canvas of the network's size."""
+
+    def run(self, inputs: Tensors) -> Tensors:
+        files = inputs["image"][:, 0]  # [batch] of bytes
+        pixels = np.empty((len(files), *self.config["output"][0]["dims"]), np.uint8)
+        placements = []
+        for row, file in enumerate(files):
+            with in_row(row):
+                placements.append(letterbox(decode(file), pixels[row]))
+        return {"pixels": pixels, "placement": np.stack(placements)}

@@ -1,0 +1,1 @@
+"""YOLOv5: an image goes in, boxes come out."""

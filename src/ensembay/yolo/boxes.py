@@ -1,0 +1,108 @@
+"""From a network's candidates to detections.
+
+A candidate is a row of centre x, centre y, width, height, score, class. A detection is a row of
+x1, y1, x2, y2, score, class.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ensembay.errors import InputError
+
+DEFAULT_CONFIDENCE = 0.25
+DEFAULT_IOU = 0.45
+MAX_DETECTIONS = 300
+
+
+def best_classes(raw: np.ndarray, confidence: float) -> np.ndarray:
+    """YOLOv5's raw rows [N, 5 + classes] to the candidates that can pass `confidence`."""
+    raw = raw[raw[:, 4] > confidence].astype(np.float32)
+    scores = raw[:, 5:] * raw[:, 4:5]
+    return np.column_stack([raw[:, :4], scores.max(1), scores.argmax(1).astype(np.float32)])
+
+
+def suppress(candidates: np.ndarray, confidence: float, iou: float) -> np.ndarray:
+    """Non-maximum suppression within each class. Returns at most 300 detections, best first.
+
+    Each kept box is compared with the rest once, so memory is linear in the candidates.
+    """
+    rows = candidates[candidates[:, 4] > confidence]
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    rows = rows[np.argsort(-rows[:, 4], kind="stable")]
+    centres, halves = rows[:, :2], rows[:, 2:4] / 2
+    rows = np.hstack([centres - halves, centres + halves, rows[:, 4:]])
+
+    columns = np.ascontiguousarray(rows.T)
+    is_open = np.ones(len(rows), bool)
+    kept: list[int] = []
+    while is_open.any() and len(kept) < MAX_DETECTIONS:
+        best = int(is_open.argmax())
+        kept.append(best)
+        is_open[best] = False
+        rivals = np.flatnonzero(is_open & (columns[5] == columns[5, best]))
+        is_open[rivals[overlap(rows[best], columns[:4, rivals].T) > iou]] = False
+    return rows[kept]
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    """For boxes [..., 4 or more]. A box that is inside out has none."""
+    return np.maximum(boxes[..., 2] - boxes[..., 0], 0) * np.maximum(
+        boxes[..., 3] - boxes[..., 1], 0
+    )
+
+
+def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The box that both cover. The arguments broadcast."""
+    starts = np.maximum(first[..., :2], second[..., :2])
+    return np.concatenate([starts, np.minimum(first[..., 2:4], second[..., 2:4])], axis=-1)
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union. The arguments broadcast."""
+    shared = area(intersection(first, second))
+    return shared / np.maximum(area(first) + area(second) - shared, np.float32(1e-12))
+
+
+def to_original(detections: np.ndarray, placement: np.ndarray) -> np.ndarray:
+    """Undo a letterbox. Boxes are clipped to the image, and those outside it are dropped."""
+    scale, left, top, width, height = placement
+    moved = detections.copy()
+    moved[:, :4] = ((moved[:, :4] - [left, top] * 2) / scale).clip(0, [width, height] * 2)
+    return moved[area(moved) > 0]
+
+
+def padded(images: Sequence[np.ndarray]) -> np.ndarray:
+    """Each image's detections in one array [images, 300, 6], with zeros after the last."""
+    table = np.zeros((len(images), MAX_DETECTIONS, 6), np.float32)
+    for rows, detections in zip(table, images, strict=True):
+        rows[: len(detections)] = detections
+    return table
+
+
+def detection_tensors(images: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """The outputs of `yolov5_detect`."""
+    table = padded(images)
+    return {
+        "boxes": table[..., :4],
+        "scores": table[..., 4],
+        "classes": table[..., 5],
+        "count": np.array([[len(detections)] for detections in images]),
+    }
+
+
+def detection_rows(tensors: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Invert `detection_tensors` for the first image."""
+    columns = [tensors[name][0] for name in ("boxes", "scores", "classes")]
+    return np.column_stack(columns).astype(np.float32)[: tensors["count"][0, 0]]
+
+
+def thresholds(inputs: Mapping[str, np.ndarray], rows: int) -> list[tuple[float, float]]:
+    """Each row's confidence and IoU, from the optional inputs [rows, 1] of those names."""
+    columns = []
+    for name, default in (("confidence", DEFAULT_CONFIDENCE), ("iou", DEFAULT_IOU)):
+        values = inputs[name][:, 0] if name in inputs else np.full(rows, default, np.float32)
+        for row in np.flatnonzero(~((values >= 0) & (values <= 1))):
+            raise InputError(f"row {row}: {name} {values[row]:g} is outside 0-1")
+        columns.append(values.tolist())
+    return list(zip(*columns, strict=True))

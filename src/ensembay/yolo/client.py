@@ -1,0 +1,80 @@
+"""A typed client for the detection models."""
+
+import ast
+import functools
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from ensembay.client import Connection
+from ensembay.errors import InputError
+from ensembay.repository.config import parameter
+from ensembay.yolo import boxes
+from ensembay.yolo.decoding import require_size
+
+DETECT_MODEL = "yolov5_detect"
+TILED_MODEL = "yolov5_tiled"
+
+_OUTPUTS = ("boxes", "scores", "classes", "count")
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One image's objects, best first. Boxes are in the pixels of the upright image."""
+
+    boxes: np.ndarray  # float32 [N, 4]: x1, y1, x2, y2
+    scores: np.ndarray  # float32 [N]
+    classes: np.ndarray  # int32 [N]
+    names: list[str]  # each object's class, in words
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def only(self, classes: set[int]) -> "Detections":
+        """The objects of these classes."""
+        rows = np.flatnonzero(np.isin(self.classes, list(classes)))
+        names = [self.names[row] for row in rows]
+        return Detections(self.boxes[rows], self.scores[rows], self.classes[rows], names)
+
+
+class DetectionClient(Connection):
+    """Finds objects in image files. Several threads may share one client."""
+
+    def detect(
+        self,
+        image: bytes | str | PathLike[str],
+        *,
+        confidence: float = boxes.DEFAULT_CONFIDENCE,
+        iou: float = boxes.DEFAULT_IOU,
+        model: str = DETECT_MODEL,
+    ) -> Detections:
+        """`image` is a file's content or its path. InputError says why a file is refused."""
+        if not isinstance(image, bytes):
+            require_size(Path(image).stat().st_size)
+            image = Path(image).read_bytes()
+        inputs = {
+            "image": np.array([[image]], object),
+            "confidence": np.array([[confidence]], np.float32),
+            "iou": np.array([[iou]], np.float32),
+        }
+        names = self.class_names(model)
+        try:
+            rows = boxes.detection_rows(self.infer(model, inputs, _OUTPUTS))
+        except InputError as error:  # the caller sent no rows, and chose the model
+            raise InputError(str(error).split("row 0: ", 1)[-1]) from error
+        classes = rows[:, 5].astype(np.int32)
+        return Detections(rows[:, :4], rows[:, 4], classes, [names[number] for number in classes])
+
+    def class_names(self, model: str = DETECT_MODEL) -> list[str]:
+        """The served checkpoint's classes, by number."""
+        self.require_contract(model, ["image"], _OUTPUTS)
+        return list(_names(parameter(self.config(model), "metadata")))
+
+
+@functools.lru_cache(maxsize=8)
+def _names(metadata: str) -> tuple[str, ...]:
+    if not metadata:
+        raise InputError("the model has no `metadata` parameter that names its classes")
+    return tuple(ast.literal_eval(metadata)["names"].values())
