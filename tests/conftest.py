@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from support import DATA
+from support.images import write_colour_detector
 from support.servers import Server
 
 settings.register_profile(
@@ -45,9 +46,14 @@ def reference(data):
 
 
 @pytest.fixture(scope="session")
-def server():
+def tiny_yolo(tmp_path_factory):
+    return write_colour_detector(tmp_path_factory.mktemp("yolo") / "colours.onnx")
+
+
+@pytest.fixture(scope="session")
+def server(tiny_yolo):
     """`ensembay serve` with what needs no download."""
-    with Server() as running:
+    with Server("--yolo", tiny_yolo) as running:
         yield running
 
 

@@ -1,10 +1,8 @@
-"""The gRPC connection under the typed clients: deadlines, retries and requests in flight."""
+"""The gRPC connection under the typed clients: deadlines, retries and clear errors."""
 
 import random
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -17,8 +15,6 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from ensembay.errors import EnsembayError, InputError, ServerError
 from ensembay.repository.config import needs, suggestion
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Client = TypeVar("Client", bound="Connection")
 
 _CHANNEL_OPTIONS = [
@@ -158,23 +154,6 @@ def is_ready(url: str) -> bool:
             return bool(client.is_server_ready(client_timeout=_CONTROL_TIMEOUT_S))
         except InferenceServerException:
             return False
-
-
-def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], in_flight: int
-) -> Iterator[Result]:
-    """Like `map`, with up to `in_flight` calls under way and no more items read than that."""
-    pool = ThreadPoolExecutor(in_flight)
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > in_flight:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _is_network(config: ModelConfig) -> bool:

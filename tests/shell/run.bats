@@ -5,9 +5,8 @@ bats_require_minimum_version 1.5.0
 
 setup_file() {
   export ROOT=$BATS_TEST_DIRNAME/../.. LOG=$BATS_FILE_TMPDIR/server.log
-  export PYTHON=${PYTHON:-$ROOT/.venv-server/bin/python}
-  read -r HTTP GRPC METRICS <<<"${PORTS:-18000 18001 18002}"
-  "$ROOT/run.sh" --tr --http-port "$HTTP" --grpc-port "$GRPC" \
+  read -r HTTP GRPC METRICS <<<"$PORTS"
+  "$ROOT/run.sh" --tr --yolo "$TINY_YOLO" --http-port "$HTTP" --grpc-port "$GRPC" \
     --metrics-port "$METRICS" >"$LOG" 2>&1 3>&- &
   export SERVER=$! HTTP GRPC
   until grep -q "Serving on" "$LOG"; do
@@ -48,6 +47,12 @@ setup() {
   [[ $output == *"0.25, not 25"* ]]
 }
 
+@test "the detection example works when copied alone" {
+  cp "$ROOT/clients/yolo_grpc_infer_client.py" .
+  run -0 "$PYTHON" yolo_grpc_infer_client.py --url "127.0.0.1:$GRPC" "$RED_SQUARE"
+  [[ ${lines[1]} == "  red 1.00 at [64, 128, 96, 160]" ]]
+}
+
 @test "a port that is taken is named" {
   run -1 "$ROOT/run.sh" --tr --http-port "$HTTP"
   [[ $output == *"cannot listen on 127.0.0.1:$HTTP"*"--http-port"* ]]
@@ -63,6 +68,7 @@ setup() {
   run -0 "$ROOT/run.sh"
   [[ $output == *"starter_intensity (not Prosit)"* && $output == *"zenodo.org/record"* ]]
   [[ $(head -c 4 ensembay-demo/spectrum.png | tail -c 3) == PNG ]]
+  [[ $output == *"skipped the detection demo: yolov5s.pt"*"--weights"* ]]
 }
 
 @test "another platform is sent to Docker" {

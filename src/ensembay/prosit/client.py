@@ -7,7 +7,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensembay.client import Connection, in_order
+from ensembay.client import Connection
+from ensembay.concurrency import in_order
 from ensembay.errors import InputError
 from ensembay.prosit import fragments, peptides
 

@@ -1,8 +1,7 @@
 """The commands that write spectral libraries."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,11 +11,11 @@ from ensembay.files import whole_file
 from ensembay.prosit import formats
 from ensembay.prosit.client import PeptideClient
 from ensembay.prosit.formats.provenance import Provenance
-from ensembay.prosit.library import DEFAULT_MIN_INTENSITY, LibraryBatch, PeakFilter, predict_batches
+from ensembay.prosit.library import PeakFilter, predict_batches
 from ensembay.prosit.model_choice import choose_models
-from ensembay.prosit.precursors import PrecursorSet, TableReading, parse_charge, parse_energy
+from ensembay.prosit.precursors import TableReading
 from ensembay.prosit.skipped import skipped_rows
-from ensembay.prosit.tables import Row, read_rows
+from ensembay.prosit.tables import read_rows
 from ensembay.repository.options import BuildOptions
 from ensembay.target import Target
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ensembay.client import in_order
+from ensembay.concurrency import in_order
 from ensembay.errors import InputError
 from ensembay.prosit.client import PeptideClient, Spectra
 from ensembay.prosit.fragments import precursor_mz

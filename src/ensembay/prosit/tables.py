@@ -80,7 +80,7 @@ def read_rows(path: Path, chosen: Mapping[str, str]) -> Iterator[Row]:
 
 def open_text(path: Path) -> TextIO:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig")  # type: ignore[return-value]
+    return opener(path, "rt", encoding="utf-8-sig")
 
 
 def labelled_rows(

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import onnx
 
-from ensembay.errors import InputError, WeightsUnavailableError
+from ensembay import images
+from ensembay.errors import BuildError, InputError, WeightsUnavailableError
 from ensembay.files import cache_home
-from ensembay.repository import weights
+from ensembay.repository import constants, weights
+from ensembay.repository.check.report import check
 from ensembay.repository.config import (
     CONFIG_FILE,
     WEIGHTS_FILE,
@@ -40,7 +42,10 @@ class Built:
 
 def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Built:
     """Build the named models and what they need. With no names, build all that can be had."""
+    if problems := check(options.source, images.chosen_tag(), options.constants, building=True):
+        raise BuildError("\n".join([f"{options.source} has mistakes:", *map(str, problems)]))
     models = read_repository(options.source)
+    constants.override(models, options.constants)
     with _replacing(output, options.source) as folder:
         wanted = list(names or pipelines(models))
         located, missing = _locate_weights(models, wanted, options)
@@ -52,6 +57,7 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
             raise WeightsUnavailableError("\n".join(left_out))
 
         chosen: Repository = {name: models[name] for name in with_needs(models, wanted)}
+        served = sorted({*wanted, *pipelines(chosen)})
         for name, model in chosen.items():
             _copy_files(model, folder / name)
             if model.has_weights_file:
@@ -59,11 +65,11 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
                 follow_network(chosen, name, network)
                 (folder / name / "1").mkdir(exist_ok=True)
                 onnx.save(network, folder / name / "1" / "model.onnx")
-        for name, model in chosen.items():
+        for name, model in (chosen | constants.compile_constants(chosen, folder)).items():
             if model.config.ByteSize():
                 fit_to_machine(model, options, available_cores(), cache_home() / "tensorrt")
                 (folder / name / CONFIG_FILE).write_text(config_text(model.config), "utf-8")
-    return Built(output, sorted({*wanted, *pipelines(chosen)}), left_out)
+    return Built(output, served, left_out)
 
 
 def why_unavailable(name: str, options: BuildOptions) -> str | None:
@@ -98,7 +104,7 @@ def _copy_files(model: Model, target: Path) -> None:
     shutil.copytree(model.folder, target, ignore=ignored, copy_function=shutil.copyfile)
     for folder in (target, *(path for path in target.rglob("*") if path.is_dir())):
         folder.chmod(0o755)
-    if model.is_ensemble and not any(path.is_dir() for path in target.iterdir()):
+    if model.is_ensemble and not model.versions:
         (target / "1").mkdir()  # Triton needs it, and git cannot hold an empty folder
 
 

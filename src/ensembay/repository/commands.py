@@ -1,15 +1,28 @@
 """The commands that work on repositories."""
 
+import dataclasses
+import json
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ensembay import options, terminal
+from ensembay import images, options, terminal
+from ensembay.errors import BuildError, InputError
+from ensembay.repository.config import read_model, read_repository, suggestion, with_needs
+from ensembay.repository.mermaid import flowchart
 from ensembay.repository.options import BuildOptions
 from ensembay.target import needing_server_extra
 
 app = typer.Typer()
+export_app = typer.Typer(no_args_is_help=True, help="Prepare a model for another serving system.")
+app.add_typer(export_app, name="export")
+
+
+class Format(str, Enum):
+    TEXT = "text"
+    JSON = "json"
 
 
 @app.command()
@@ -28,3 +41,69 @@ def build(
     for line in built.left_out:
         terminal.warn(line)
     terminal.out.print(f"Built {', '.join(built.pipelines)} in {output}")
+
+
+@app.command()
+def check(
+    repository: Annotated[Path, typer.Argument(help="A folder of model folders.")],
+    ensembles: Annotated[
+        list[str] | None, typer.Argument(help="With --graph: only these.", show_default=False)
+    ] = None,
+    graph: Annotated[bool, typer.Option("--graph", help="Draw the ensembles as Mermaid.")] = False,
+    format: Annotated[Format, typer.Option(help="How to list the mistakes.")] = Format.TEXT,
+    tag: Annotated[
+        str, typer.Option(envvar=images.TAG_VARIABLE, help="The image that will serve it.")
+    ] = images.DEFAULT_TAG,
+) -> None:
+    """Find config mistakes without a server. The exit status is 1 if there are any."""
+    with needing_server_extra():
+        from ensembay.repository.check.report import check
+    if ensembles and not graph:
+        raise InputError("check takes one repository; names of ensembles go with --graph")
+
+    problems = check(repository, images.checked_tag(tag))
+    console = terminal.err if graph else terminal.out
+    if format == Format.JSON:
+        console.print(json.dumps([dataclasses.asdict(problem) for problem in problems], indent=2))
+    else:
+        count = f"{len(problems) or 'No'} mistake{'s' * (len(problems) != 1)} in {repository}"
+        console.print(*problems, count, sep="\n")
+    if graph:
+        models = {name: m for name, m in read_repository(repository).items() if m.is_ensemble}
+        for name in ensembles or models:
+            if name not in models:
+                raise InputError(f"there is no ensemble {name!r}; {suggestion(name, models)}")
+            heading = "" if len(ensembles or models) == 1 else f"\n%% {name}\n"
+            terminal.out.print(heading + flowchart(models[name].config))
+    if problems:
+        raise typer.Exit(1)
+
+
+@export_app.command()
+@options.with_build_options("weights", "yolo", "image_size")
+def clearml(
+    settings: BuildOptions,
+    model: Annotated[str, typer.Argument(help="One of ensembay's models, or a model's folder.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The folder to write.", show_default="clearml-MODEL"),
+    ] = None,
+    project: Annotated[str, typer.Option(help="The ClearML project.")] = "ensembay",
+) -> None:
+    """Print the `clearml-serving model add` command, and write the files that it needs."""
+    with needing_server_extra():
+        from ensembay.repository.check.report import check_model
+        from ensembay.repository.clearml import export
+
+    if Path(model).is_dir():
+        chosen = read_model(Path(model).resolve())
+    else:
+        ours = read_repository(settings.source)
+        chosen = ours[with_needs(ours, [model])[0]]
+    if not chosen.needs and (problems := check_model(chosen, images.chosen_tag())):
+        raise BuildError("\n".join(map(str, problems)))
+    exported = export(chosen, output or Path(f"clearml-{chosen.name}"), project, settings)
+    for note in exported.notes:
+        terminal.warn(note)
+    terminal.note(f"First upload the model:\n\n{exported.upload}\n\nThen add its endpoint:\n")
+    terminal.out.print(exported.add)

@@ -1,6 +1,7 @@
 """A folder of Triton models, parsed with Triton's own protobuf schema."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,37 @@ class Model:
     def has_weights_file(self) -> bool:
         """Whether the model's file is made at build time from a `weights.toml`."""
         return (self.folder / WEIGHTS_FILE).is_file()
+
+    @property
+    def versions(self) -> list[int]:
+        """The version folders. A `weights.toml` stands for version 1."""
+        names = [path.name for path in self.folder.iterdir() if path.is_dir()]
+        found = sorted(int(name) for name in names if re.fullmatch(r"0|[1-9][0-9]*", name))
+        return found or [1] * self.has_weights_file
+
+    @property
+    def served_versions(self) -> list[int]:
+        policy = self.config.version_policy
+        if policy.HasField("specific"):
+            return sorted(policy.specific.versions)
+        return self.versions[0 if policy.HasField("all") else -(policy.latest.num_versions or 1) :]
+
+    def file(self, version: int) -> Path | None:
+        """Where an ONNX or Python model's file belongs. Other kinds are not inspected."""
+        if not self.is_onnx and self.config.backend != "python":
+            return None
+        default = "model.onnx" if self.is_onnx else "model.py"
+        return self.folder / str(version) / (self.config.default_model_filename or default)
+
+    @property
+    def adds_tensors(self) -> bool:
+        """Whether this is a Python model that completes its own config."""
+        files = [self.file(v) for v in self.served_versions if self.config.backend == "python"]
+        return any(f and f.is_file() and b"auto_complete_config" in f.read_bytes() for f in files)
+
+    @property
+    def may_auto_complete(self) -> bool:
+        return self.adds_tensors or not (self.is_ensemble or self.config.backend == "python")
 
     def parameter(self, name: str) -> str:
         return parameter(self.config, name)
@@ -79,12 +111,15 @@ def model_folders(repository: Path) -> list[Path]:
 
 def read_model(folder: Path) -> Model:
     """Read one model. Without a config file, Triton is left to auto-complete an empty one."""
-    path = folder / CONFIG_FILE
-    text = path.read_text("utf-8", errors="replace") if path.exists() else ""
     try:
-        return Model(folder, text_format.Parse(text, ModelConfig()))
+        return Model(folder, text_format.Parse(config_source(folder), ModelConfig()))
     except text_format.ParseError as error:
-        raise BuildError(f"{path}:{error}") from error
+        raise BuildError(f"{folder / CONFIG_FILE}:{error}") from error
+
+
+def config_source(folder: Path) -> str:
+    path = folder / CONFIG_FILE
+    return path.read_text("utf-8", errors="replace") if path.exists() else ""
 
 
 def read_repository(repository: Path) -> Repository:

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import onnx
 from google.protobuf.message import DecodeError
 
+from ensembay import images
 from ensembay.errors import BuildError
+from ensembay.repository.mistake import Mistake
 
 _TRITON_TYPES = {"FLOAT": "FP32", "FLOAT16": "FP16", "DOUBLE": "FP64", "BFLOAT16": "BF16"}
 
@@ -27,12 +29,6 @@ class Signature(NamedTuple):
     weights: set[str]  # inputs that have a stored value, which a config may leave out
     ir_version: int
     opset: int
-
-
-class Mismatch(NamedTuple):
-    field: tuple[str | int, ...]  # where in the config, such as ("input", 0, "dims")
-    message: str
-    fix: str
 
 
 def read_signature(path: Path) -> Signature:
@@ -61,20 +57,36 @@ def signature_of(model: onnx.ModelProto) -> Signature:
     )
 
 
-def config_problems(config: dict[str, Any], graph: Signature) -> list[Mismatch]:
+def version_problems(graph: Signature, tag: str) -> list[Mistake]:
+    image = images.image(tag)
+    return [
+        Mistake(
+            (),
+            f"the graph has {name} {value}, but image {tag} loads at most {limit}",
+            f"export it with {name} {limit} or lower, or use a newer image",
+        )
+        for name, value, limit in (
+            ("IR version", graph.ir_version, image.max_ir_version),
+            ("opset", graph.opset, image.max_opset),
+        )
+        if value > limit
+    ]
+
+
+def config_problems(config: dict[str, Any], graph: Signature) -> list[Mistake]:
     """Every reason for which the native backend would refuse to load this model."""
     batches = int(config.get("max_batch_size", 0)) > 0
     problems = []
     if listed := {tensor.get("name") for tensor in config.get("input", [])}:
         problems += [
-            Mismatch(("input",), f"the graph's input '{name}' is not in the config", "list it")
+            Mistake(("input",), f"the graph's input '{name}' is not in the config", "list it")
             for name in graph.inputs
             if name not in listed | graph.weights
         ]
     for side, tensors in (("input", graph.inputs), ("output", graph.outputs)):
         for index, tensor in enumerate(config.get(side, [])):
             for field, message, fix in _tensor_problems(side, tensor, tensors, batches):
-                problems.append(Mismatch((side, index, field), message, fix))
+                problems.append(Mistake((side, index, field), message, fix))
     return problems
 
 
@@ -113,4 +125,6 @@ def _tensor_problems(
         for have, want in zip(dims, wanted, strict=True)
     ):
         message = f"{label} has {field} {dims} in the config and shape {shape} in the graph"
+        if batches and len(dims) == len(shape) and dims[0] in (1, -1):
+            message = f"the batch dimension is written twice: {message}"
         yield field, message, f"write {wanted}" + (", without the batch" if batches else "")

@@ -57,7 +57,7 @@ class Step:
             layout = frozenset((name, array.shape[1:]) for name, array in tensors.items())
             groups[layout if self.config["max_batch_size"] else index].append(index)
 
-        responses = {}
+        responses: dict[int, Any] = {}
         for group in groups.values():
             responses.update(zip(group, self._answer([inputs[i] for i in group]), strict=True))
         return [responses[index] for index in range(len(requests))]

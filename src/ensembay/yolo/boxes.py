@@ -23,16 +23,19 @@ def best_classes(raw: np.ndarray, confidence: float) -> np.ndarray:
 
 
 def suppress(candidates: np.ndarray, confidence: float, iou: float) -> np.ndarray:
-    """Non-maximum suppression within each class. Returns at most 300 detections, best first.
-
-    Each kept box is compared with the rest once, so memory is linear in the candidates.
-    """
+    """The detections among the candidates: at most 300, best first."""
     rows = candidates[candidates[:, 4] > confidence]
     rows = rows[np.isfinite(rows).all(axis=1)]
-    rows = rows[np.argsort(-rows[:, 4], kind="stable")]
     centres, halves = rows[:, :2], rows[:, 2:4] / 2
-    rows = np.hstack([centres - halves, centres + halves, rows[:, 4:]])
+    return without_duplicates(np.hstack([centres - halves, centres + halves, rows[:, 4:]]), iou)
 
+
+def without_duplicates(detections: np.ndarray, iou: float) -> np.ndarray:
+    """Non-maximum suppression within each class.
+
+    At most 300 boxes are kept, and each meets the rest once, so time and memory are linear.
+    """
+    rows = detections[np.argsort(-detections[:, 4], kind="stable")]
     columns = np.ascontiguousarray(rows.T)
     is_open = np.ones(len(rows), bool)
     kept: list[int] = []

@@ -35,8 +35,11 @@ _UNUSED = {
     *(f"pathlib{m}.{c}" for m in ("", "._local") for c in ("Path", "PosixPath", "WindowsPath")),
 }
 _STORAGE_TYPES = {
-    f"torch.{name}Storage": dtype
-    for name, dtype in dict(Half="<f2", Float="<f4", Double="<f8", Long="<i8", Int="<i4").items()
+    "torch.HalfStorage": "<f2",
+    "torch.FloatStorage": "<f4",
+    "torch.DoubleStorage": "<f8",
+    "torch.IntStorage": "<i4",
+    "torch.LongStorage": "<i8",
 }
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ensembay import options, terminal
-from ensembay.client import in_order
+from ensembay.concurrency import in_order
 from ensembay.errors import InputError
 from ensembay.files import whole_file
 from ensembay.repository.config import suggestion

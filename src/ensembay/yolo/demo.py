@@ -10,8 +10,8 @@ from ensembay.target import Target
 from ensembay.yolo.client import DETECT_MODEL, DetectionClient
 from ensembay.yolo.drawing import draw_detections
 
-# The astronaut Eileen Collins. NASA, public domain: https://flic.kr/p/r9qvLn
-PHOTO = Path(__file__).with_name("astronaut.jpg")
+# By Rachel Michetti, courtesy of Pikolo Espresso Bar. CC0, by way of scikit-image.
+PHOTO = Path(__file__).with_name("coffee.jpg")
 
 
 def demo(target: Target, folder: Path) -> None:
@@ -22,7 +22,7 @@ def demo(target: Target, folder: Path) -> None:
         found = client.detect(PHOTO)
 
     table = Table(
-        "Object", "Score", "Box", title=DETECT_MODEL, caption="Photo: NASA, public domain"
+        "Object", "Score", "Box", title=DETECT_MODEL, caption="Photo: Rachel Michetti, CC0"
     )
     for name, score, box in zip(found.names, found.scores, found.boxes, strict=True):
         table.add_row(Text(name), f"{score:.2f}", ", ".join(f"{side:.0f}" for side in box))

@@ -54,10 +54,8 @@ def read_export(path: Path, size: int | None) -> onnx.ModelProto:
 
 def _constants(graph: onnx.GraphProto) -> dict[str, TensorProto]:
     """The initializers, and the values of Constant and ConstantOfShape nodes."""
-    tensors = {tensor.name: tensor for tensor in graph.initializer}
-    for node in graph.node:
-        tensors |= {node.output[0]: a.t for a in node.attribute if a.HasField("t")}
-    return tensors
+    values = {n.output[0]: a.t for n in graph.node for a in n.attribute if a.HasField("t")}
+    return {tensor.name: tensor for tensor in graph.initializer} | values
 
 
 def _to_float32(graph: onnx.GraphProto) -> None:

@@ -1,4 +1,4 @@
-"""Write a checkpoint's layers as an ONNX graph: `images` [N, 3, S, S] to `output` [N, rows, 5 + C]."""
+"""Write a checkpoint's layers as an ONNX graph with YOLOv5's own input and output."""
 
 from typing import Any
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from ensembay.graphs import BATCH, Graph, graft, rename
+from ensembay.graphs import BATCH, Graph, Shape, graft, rename
 from ensembay.repository.onnx_rules import signature_of
 from ensembay.yolo.network import IMAGES, OUTPUT
 
@@ -24,7 +24,7 @@ def raw_form(network: onnx.ModelProto) -> onnx.ModelProto:
     before.input([BATCH, *signature.inputs[IMAGES].shape[1:]], name=IMAGES)
     zeros = after.op("Flatten", after.op("GlobalAveragePool", after.op("Sub", IMAGES, IMAGES)))
     zero_or_nan = after.op("Reshape", after.op("MatMul", zeros, np.ones((3, 1))), [-1, 1, 1])
-    shape = [BATCH, *signature.outputs[OUTPUT].shape[1:]]
+    shape: Shape = [BATCH, *signature.outputs[OUTPUT].shape[1:]]
     after.output(after.op("Add", _RAW, zero_or_nan), shape, name=OUTPUT)
     return graft(before, network, after)
 

@@ -1,0 +1,31 @@
+import ast
+
+import numpy as np
+
+from ensembay.errors import in_row
+from ensembay.steps import Step, Tensors, call_many
+from ensembay.yolo import boxes, tiles
+from ensembay.yolo.decoding import decode
+
+
+class TritonPythonModel(Step):
+    """Run the detector on the whole image and on its tiles, and merge the boxes."""
+
+    def load(self) -> None:
+        self.tile_size = ast.literal_eval(self.parameter("metadata"))["imgsz"]
+
+    def run(self, inputs: Tensors) -> Tensors:
+        detections = []
+        for row, (confidence, iou) in enumerate(boxes.thresholds(inputs, len(inputs["image"]))):
+            with in_row(row):
+                detections.append(self.detect(inputs["image"][row, 0], confidence, iou))
+        return boxes.detection_tensors(detections)
+
+    def detect(self, file: bytes, confidence: float, iou: float) -> np.ndarray:
+        image = decode(file)
+        views = tiles.views(*image.shape[:2], self.tile_size)  # the first is the whole image
+        files = (tiles.crop(image, view) if index else file for index, view in enumerate(views))
+        settings = {"confidence": np.float32([[confidence]]), "iou": np.float32([[iou]])}
+        requests = ({"image": np.array([[file]], object), **settings} for file in files)
+        answers = call_many("yolov5_detect", requests)
+        return tiles.merge([boxes.detection_rows(answer) for answer in answers], views, iou)

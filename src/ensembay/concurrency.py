@@ -1,0 +1,29 @@
+"""Keep several calls in flight, and their results in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], in_flight: int, *, finish: bool = False
+) -> Iterator[Result]:
+    """Like `map`, with up to `in_flight` calls under way and few more items read than that.
+
+    After an error, the calls under way are abandoned, unless they must `finish`.
+    """
+    pool = ThreadPoolExecutor(in_flight)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > in_flight:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=finish, cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Find the mistakes in a model repository without starting a server."""

@@ -1,0 +1,94 @@
+"""Call other models from a step (Triton's business logic scripting): arrays in, arrays out."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import triton_python_backend_utils as pb_utils
+
+from ensembay.concurrency import in_order
+from ensembay.errors import ServerError
+from ensembay.steps.step import Tensors
+
+_STATUSES = ("INVALID_ARG", "NOT_FOUND", "UNAVAILABLE", "UNSUPPORTED", "CANCELLED")
+_DLPACK_CPU = 1
+
+
+def call(
+    model: str,
+    inputs: Mapping[str, Any],
+    outputs: Sequence[str] = (),
+    *,
+    version: int | str | None = None,
+    request_id: object = "",
+) -> Tensors:
+    """Run `model` and wait for its outputs: those that are named, or else all.
+
+    An input is a NumPy array of any layout, or any DLPack tensor. If the model batches, the first
+    axis is the batch. Its error is raised as a ServerError with the same status and its name.
+    """
+    request = pb_utils.InferenceRequest(
+        model_name=model,
+        inputs=[_tensor(name, value) for name, value in inputs.items()],
+        requested_output_names=[outputs] if isinstance(outputs, str) else list(outputs),
+        model_version=_version(model, version),
+        request_id="" if request_id is None else str(request_id),
+        # A network on a GPU would otherwise answer in GPU memory, which NumPy cannot read.
+        preferred_memory=pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU, 0),
+    )
+    response = request.exec()
+    if response.has_error():
+        error = response.error()
+        known = (name for name in _STATUSES if getattr(pb_utils.TritonError, name) == error.code())
+        raise ServerError(f"{model}: {error.message()}", next(known, "INTERNAL"))
+    # The copies let go of Triton's shared memory.
+    return {tensor.name(): tensor.as_numpy().copy() for tensor in response.output_tensors()}
+
+
+def call_many(
+    model: str,
+    requests: Iterable[Mapping[str, Any]],
+    outputs: Sequence[str] = (),
+    *,
+    version: int | str | None = None,
+    in_flight: int = 8,
+) -> list[Tensors]:
+    """`call` for each request, several at a time. The answers keep the requests' order.
+
+    `requests` is read only as calls finish, so a generator bounds the memory.
+    """
+
+    def send(inputs: Mapping[str, Any]) -> Tensors:
+        return call(model, inputs, outputs, version=version)
+
+    return list(in_order(send, requests, in_flight, finish=True))
+
+
+def _version(model: str, version: Any) -> int:
+    if version is None or version == "":
+        return -1  # the latest
+    try:
+        return int(version) if isinstance(version, str) else operator.index(version)
+    except (TypeError, ValueError):
+        raise ServerError(
+            f"the version of {model} must be a whole number, not {version!r}"
+        ) from None
+
+
+def _tensor(name: str, value: Any) -> Any:
+    """Host memory always goes through NumPy: `Tensor.from_dlpack` misreads or refuses views."""
+    if isinstance(value, pb_utils.Tensor) and value.is_cpu():
+        value = value.as_numpy()
+    elif type(value).__name__ == "PyCapsule":  # what `to_dlpack` functions return
+        capsule = value
+        value = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
+    elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        if value.__dlpack_device__()[0] != _DLPACK_CPU:
+            packed = value.contiguous() if hasattr(value, "contiguous") else value
+            return pb_utils.Tensor.from_dlpack(name, packed)
+        value = np.from_dlpack(value)
+    array = np.asarray(value, object if isinstance(value, bytes | str) else None)
+    dtype = object if array.dtype.kind in "OSU" else array.dtype.newbyteorder("=")
+    return pb_utils.Tensor(name, np.ascontiguousarray(array, dtype))

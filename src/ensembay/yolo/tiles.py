@@ -1,0 +1,74 @@
+"""Cut a large image into overlapping views, and merge what was found in each."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ensembay.yolo.boxes import area, intersection, overlap, without_duplicates
+
+_OVERLAP = 0.25  # of a tile: an object up to this size is whole in at least one
+_EDGE_PIXELS = 4  # a box this near to a tile's inner edge shows only a part of its object
+_CONTAINED = 0.7
+_MAX_CANDIDATES = 3000
+
+
+def views(height: int, width: int, tile: Sequence[int]) -> np.ndarray:
+    """The whole image, for large objects, then tiles of [height, width]: rows of x1, y1, x2, y2."""
+    tiles = [
+        (left, top, min(left + tile[1], width), min(top + tile[0], height))
+        for top in _starts(height, tile[0])
+        for left in _starts(width, tile[1])
+    ]
+    return np.array([(0, 0, width, height)] + tiles * (len(tiles) > 1))
+
+
+def _starts(length: int, tile: int) -> list[int]:
+    count = 1 + max(math.ceil((length - tile) / (tile * (1 - _OVERLAP))), 0)
+    return np.linspace(0, max(length - tile, 0), count).round().astype(int).tolist()
+
+
+def crop(image: np.ndarray, view: np.ndarray) -> bytes:
+    """A view of an RGB image as a PPM file, which is a header and the pixels as they are."""
+    x1, y1, x2, y2 = view
+    return b"P6 %d %d 255\n" % (x2 - x1, y2 - y1) + image[y1:y2, x1:x2].tobytes()
+
+
+def merge(found: Sequence[np.ndarray], seen: np.ndarray, iou: float) -> np.ndarray:
+    """Join each view's detections into at most 300 for the image, best first.
+
+    Two views show the same object if its boxes agree within the region that both views cover.
+    A whole box is preferred to a cut one, and cut ones grow into each other.
+    """
+    if len(seen) == 1:
+        return found[0]
+    owner = np.repeat(np.arange(len(seen)), [len(rows) for rows in found])
+    rows = np.concatenate(found)
+    rows[:, :4] += seen[owner][:, [0, 1, 0, 1]]
+    is_inner_edge = seen[owner] != seen[0]
+    is_cut = (is_inner_edge & (np.abs(rows[:, :4] - seen[owner]) < _EDGE_PIXELS)).any(axis=1)
+    best = np.argsort(-rows[:, 4], kind="stable")[:_MAX_CANDIDATES]
+    order = best[np.argsort(is_cut[best], kind="stable")]
+
+    covered = seen[owner].astype(np.float32)  # for each box, the region that it speaks for
+    kept = np.zeros(len(rows), bool)
+    for index in order:
+        box = rows[index]
+        rivals = np.flatnonzero(kept & (rows[:, 5] == box[5]) & (owner != owner[index]))
+        shared = intersection(covered[rivals], covered[index])
+        agreement = overlap(intersection(rows[rivals], shared), intersection(box, shared))
+        inside = area(intersection(rows[rivals], box)) > _CONTAINED * area(box)
+        is_same = (agreement > iou) | (overlap(rows[rivals], box) > iou) | (inside & is_cut[index])
+        if not is_same.any():
+            kept[index] = True
+            continue
+        match = rivals[np.where(is_same, agreement, -1).argmax()]
+        if is_cut[match]:
+            rows[match, :4] = _union(rows[match], box)
+            covered[match] = _union(covered[match], covered[index])
+            rows[match, 4] = max(rows[match, 4], box[4])
+    return without_duplicates(rows[kept], iou)  # boxes that grew may now overlap
+
+
+def _union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.minimum(first[:2], second[:2]), np.maximum(first[2:4], second[2:4])])

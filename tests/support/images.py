@@ -1,0 +1,71 @@
+"""A tiny detector with YOLOv5's contract, scenes to plant its boxes in, and a mosaic."""
+
+import io
+import json
+
+import numpy as np
+import onnx
+from PIL import Image
+
+from ensembay.graphs import BATCH, Graph
+from ensembay.yolo.boxes import overlap
+
+RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)
+
+
+def write_colour_detector(path):
+    """It finds each cell of a 32-pixel grid that is mostly red, green or blue."""
+    g = Graph()
+    images = g.input([BATCH, 3, 640, 640], name="images")
+    cells = g.op("AveragePool", images, kernel_shape=[32, 32], strides=[32, 32])
+    colours = g.op("Transpose", g.op("Reshape", cells, [0, 3, 400]), perm=[0, 2, 1])
+    purity = g.op("MatMul", colours, 2 * np.eye(3) - 1)
+    classes = g.op("Sigmoid", g.op("Mul", g.op("Sub", purity, np.array(0.5)), np.array(20.0)))
+    centres = np.mgrid[:20, :20][::-1].reshape(2, -1).T * 32 + 16
+    fixed = np.hstack([centres, np.tile([32, 32, 1], (400, 1)), np.zeros((400, 3))])
+    raw = g.op("Add", g.op("MatMul", classes, np.eye(3, 8, 5)), fixed)
+    g.output(raw, [BATCH, 400, 8], name="output0")
+    model = g.model()
+    onnx.helper.set_model_props(model, {"names": "{0: 'red', 1: 'green', 2: 'blue'}"})
+    onnx.save(model, path)
+    return path
+
+
+def scene(squares, size=(640, 640), side=32):
+    """A black image with a coloured square at each (x, y)."""
+    image = Image.new("RGB", size)
+    for (x, y), colour in squares.items():
+        image.paste(colour, (x, y, x + side, y + side))
+    return image
+
+
+def encoded(image, kind="PNG", **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def rows(found):
+    return np.column_stack([found.boxes, found.scores, found.classes])
+
+
+def matches(found, wanted, iou=0.5):
+    """For each wanted row, how many found rows of its class overlap it."""
+    found, wanted = np.reshape(found, (1, -1, 6)), np.reshape(wanted, (-1, 1, 6))
+    return ((overlap(found, wanted) > iou) & (found[..., 5] == wanted[..., 5])).sum(axis=1)
+
+
+def mosaic(folder, class_ids):
+    """The COCO images side by side, and their labelled objects as detections."""
+    annotations = json.loads((folder / "coco_annotations.json").read_text())
+    picture, corners = Image.new("RGB", (8 * 640, 5 * 640)), {}
+    for index, entry in enumerate(annotations["images"]):
+        corners[entry["id"]] = index % 8 * 640, index // 8 * 640
+        picture.paste(Image.open(folder / "coco" / entry["file_name"]), corners[entry["id"]])
+    labels = []
+    for label in annotations["annotations"]:
+        start = np.add(label["bbox"][:2], corners[label["image_id"]])
+        labels.append(
+            [*start, *(start + label["bbox"][2:]), 1, class_ids.index(label["category_id"])]
+        )
+    return picture, np.array(labels)
