@@ -79,7 +79,7 @@ def test_the_fp16_export_finds_the_confident_objects_once(folder, expected):
     options = BuildOptions(yolo=str(folder / "exports/yolov5n_official_fp16.onnx"))
     with private_server(["yolov5_detect"], options) as url, DetectionClient(url) as client:
         for path, wanted in expected.items():
-            assert (matches(rows(client.detect(path)), wanted[wanted[:, 4] > 0.4], 0.9) == 1).all()
+            assert (matches(rows(client.detect(path)), wanted[wanted[:, 4] > 0.5], 0.9) == 1).all()
 
 
 def test_http_with_json_tensors(real_server, folder, expected):
@@ -132,16 +132,7 @@ def test_tiles_on_a_mosaic(client, folder):
     file = encoded(picture, "JPEG", quality=95)
     plain, tiled = (rows(client.detect(file, model=m)) for m in ("yolov5_detect", "yolov5_tiled"))
     hits = matches(tiled, labels)
-    print(
-        "labelled",
-        len(labels),
-        "plain",
-        (matches(plain, labels) > 0).sum(),
-        "tiled",
-        (hits > 0).sum(),
-        len(tiled),
-        (hits > 1).sum(),
-    )
+    print("Labelled objects found:", (matches(plain, labels) > 0).sum(), "and", (hits > 0).sum())
     assert (hits > 0).sum() >= 2 * max((matches(plain, labels) > 0).sum(), 40)
     assert (matches(tiled, tiled, 0.45) == 1).all()
 

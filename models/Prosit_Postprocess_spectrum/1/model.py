@@ -12,4 +12,5 @@ class TritonPythonModel(Step):
         return {
             "intensities": relative_intensities(inputs["peaks"], possible),
             "mz": fragment_mz(residues, possible),
+            "ion_count": possible.sum(axis=1, keepdims=True),
         }

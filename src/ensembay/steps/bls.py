@@ -2,17 +2,16 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import triton_python_backend_utils as pb_utils
 
 from ensembay.concurrency import in_order
 from ensembay.errors import ServerError
+from ensembay.steps import statuses
 from ensembay.steps.step import Tensors
 
-_STATUSES = ("INVALID_ARG", "NOT_FOUND", "UNAVAILABLE", "UNSUPPORTED", "CANCELLED")
 _DLPACK_CPU = 1
 
 
@@ -35,14 +34,14 @@ def call(
         requested_output_names=[outputs] if isinstance(outputs, str) else list(outputs),
         model_version=_version(model, version),
         request_id="" if request_id is None else str(request_id),
+        parameters=statuses.ASKING,
         # A network on a GPU would otherwise answer in GPU memory, which NumPy cannot read.
         preferred_memory=pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU, 0),
     )
     response = request.exec()
     if response.has_error():
-        error = response.error()
-        known = (name for name in _STATUSES if getattr(pb_utils.TritonError, name) == error.code())
-        raise ServerError(f"{model}: {error.message()}", next(known, "INTERNAL"))
+        message, status = statuses.untagged(response.error().message())
+        raise ServerError(f"{model}: {message}", status or response.error().code().name)
     # The copies let go of Triton's shared memory.
     return {tensor.name(): tensor.as_numpy().copy() for tensor in response.output_tensors()}
 
@@ -77,13 +76,21 @@ def _version(model: str, version: Any) -> int:
         ) from None
 
 
+class _Capsule(NamedTuple):
+    """Gives a bare DLPack capsule the method that NumPy looks for."""
+
+    capsule: object
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        return self.capsule
+
+
 def _tensor(name: str, value: Any) -> Any:
     """Host memory always goes through NumPy: `Tensor.from_dlpack` misreads or refuses views."""
     if isinstance(value, pb_utils.Tensor) and value.is_cpu():
         value = value.as_numpy()
     elif type(value).__name__ == "PyCapsule":  # what `to_dlpack` functions return
-        capsule = value
-        value = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
+        value = np.from_dlpack(_Capsule(value))
     elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         if value.__dlpack_device__()[0] != _DLPACK_CPU:
             packed = value.contiguous() if hasattr(value, "contiguous") else value

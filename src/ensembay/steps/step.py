@@ -4,15 +4,25 @@ import functools
 import json
 import traceback
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import triton_python_backend_utils as pb_utils
 
 from ensembay.errors import EnsembayError
+from ensembay.steps import statuses
 
 Tensors = dict[str, np.ndarray]
+
+
+class Failure(NamedTuple):
+    message: str
+    status: str
+
+
+Answer = list[Any] | Failure  # one request's output tensors, or why it has none
 
 
 class Step:
@@ -57,17 +67,17 @@ class Step:
             layout = frozenset((name, array.shape[1:]) for name, array in tensors.items())
             groups[layout if self.config["max_batch_size"] else index].append(index)
 
-        responses: dict[int, Any] = {}
+        answers: dict[int, Answer] = {}
         for group in groups.values():
-            responses.update(zip(group, self._answer([inputs[i] for i in group]), strict=True))
-        return [responses[index] for index in range(len(requests))]
+            answers.update(zip(group, self._answer([inputs[i] for i in group]), strict=True))
+        return [self._response(request, answers[i]) for i, request in enumerate(requests)]
 
-    def _answer(self, requests: list[Tensors]) -> list[Any]:
+    def _answer(self, requests: list[Tensors]) -> Sequence[Answer]:
         try:
-            return [pb_utils.InferenceResponse(tensors) for tensors in self._outputs(requests)]
+            return self._outputs(requests)
         except Exception as error:
             if len(requests) == 1:
-                return [self._failure(error)]
+                return [self._explained(error)]
         # Alone, each request gets its own answer, or an error that counts its own rows.
         return [self._answer([request])[0] for request in requests]
 
@@ -94,12 +104,18 @@ class Step:
             for name, dtype in self._output_types.items()
         ]
 
-    def _failure(self, error: Exception) -> Any:
-        if not isinstance(error, EnsembayError):
-            pb_utils.Logger.log_error("".join(traceback.format_exception(error)))
-            error = EnsembayError(f"{self.config['name']} raised {type(error).__name__}: {error}")
-        code = getattr(pb_utils.TritonError, error.status, pb_utils.TritonError.INTERNAL)
-        return pb_utils.InferenceResponse(error=pb_utils.TritonError(str(error), code))
+    def _explained(self, error: Exception) -> Failure:
+        if isinstance(error, EnsembayError):
+            return Failure(str(error), error.status)
+        pb_utils.Logger.log_error("".join(traceback.format_exception(error)))
+        return Failure(f"{self.config['name']} raised {type(error).__name__}: {error}", "INTERNAL")
+
+    def _response(self, request: Any, answer: Answer) -> Any:
+        if not isinstance(answer, Failure):
+            return pb_utils.InferenceResponse(answer)
+        message = statuses.tagged(*answer, request.parameters())
+        code = getattr(pb_utils.TritonError, answer.status, pb_utils.TritonError.INTERNAL)
+        return pb_utils.InferenceResponse(error=pb_utils.TritonError(message, code))
 
 
 class RepeatedRowStep(Step):
