@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import triton_python_backend_utils as pb_utils
@@ -76,7 +77,8 @@ def _version(model: str, version: Any) -> int:
         ) from None
 
 
-class _Capsule(NamedTuple):
+@dataclass
+class _Capsule:
     """Gives a bare DLPack capsule the method that NumPy looks for."""
 
     capsule: object

@@ -6,7 +6,7 @@ message, in square brackets. Triton's own refusals are known by their words.
 
 import re
 
-ASKING = '{"status_in_message": true}'
+ASKING = {"status_in_message": True}
 
 _TAG = re.compile(r"\[(INVALID_ARG|NOT_FOUND|UNAVAILABLE|UNSUPPORTED|CANCELLED|INTERNAL)\] ?")
 _TRITONS_WORDS = {
