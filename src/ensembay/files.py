@@ -23,11 +23,21 @@ def bundled_models() -> Path:
     return in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1] / "models"
 
 
+def require_writable(path: Path, source: Path | None = None) -> None:
+    """Refuse an output that cannot be written, or that would replace its own `source`."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file to write")
+    if source and path.exists() and path.samefile(source):
+        raise InputError(f"{path} is the input; name another file to write")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{path} cannot be written, because {folder} is no writable folder")
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` if the block succeeds, and is removed if not."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file to write")
+    require_writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:

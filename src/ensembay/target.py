@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
 
 from ensembay.client import Connection
-from ensembay.errors import ServerError
-from ensembay.repository.options import BuildOptions
+from ensembay.errors import InputError, ServerError
+from ensembay.repository.options import BuildOptions, Device
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,26 @@ class Target:
             from ensembay.server.private import private_server
         with private_server(models, self.options) as url:
             yield url
+
+
+@contextmanager
+def local_server(
+    *models: str,
+    weights: str | PathLike[str] | None = None,
+    yolo: str | PathLike[str] | None = None,
+    device: str = "cpu",
+) -> Iterator[str]:
+    """Serve these models on this machine for the length of a `with` block. Yields the URL."""
+    if device not in (devices := [known.value for known in Device]):
+        raise InputError(f"there is no device {device!r}; choose from {', '.join(devices)}")
+    defaults = BuildOptions()
+    options = BuildOptions(
+        weights=Path(weights) if weights else defaults.weights,
+        yolo=str(yolo) if yolo else defaults.yolo,
+        device=Device(device),
+    )
+    with Target(None, options).serving(models) as url:
+        yield url
 
 
 @contextmanager

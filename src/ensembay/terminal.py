@@ -23,6 +23,10 @@ def alarm(title: str, message: str) -> None:
     err.rule(characters="!", style="bold red")
 
 
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
 class _RateColumn(progress.ProgressColumn):
     def render(self, task: progress.Task) -> Text:
         return Text(f"{task.speed:,.0f}/s" if task.speed else "")

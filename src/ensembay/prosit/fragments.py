@@ -45,9 +45,14 @@ def possible_ions(residues: np.ndarray, charges: np.ndarray) -> np.ndarray:
     return _POSSIBLE[np.count_nonzero(residues, axis=1), np.minimum(charges, 3)]
 
 
+def neutral_mass(residues: np.ndarray) -> np.ndarray:
+    """The peptides' masses in daltons: float64 [N]."""
+    return _RESIDUE_DA[residues].sum(axis=-1) + WATER_DA
+
+
 def precursor_mz(residues: np.ndarray, charges: np.ndarray) -> np.ndarray:
     """The precursors' m/z: float64 [N]."""
-    return (_RESIDUE_DA[residues].sum(axis=1) + WATER_DA) / charges + PROTON_DA
+    return neutral_mass(residues) / charges + PROTON_DA
 
 
 def fragment_mz(residues: np.ndarray, possible: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Predict a set of precursors batch by batch, and keep the peaks that a library lists."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -76,7 +76,6 @@ def predict_batches(
     client: PeptideClient, models: Models, precursors: PrecursorSet, peaks: PeakFilter
 ) -> Iterator[LibraryBatch]:
     """Yield batches in order. The next ones are predicted while the caller writes one."""
-    takes_energy = client.takes_energy(models.intensity)
 
     def predict(batch: Precursors) -> LibraryBatch:
         spectra = client.spectra(
@@ -84,8 +83,6 @@ def predict_batches(
         )
         distinct, rows = np.unique(batch.peptides, return_inverse=True)
         irt = client.irt(distinct.tolist(), model=models.irt)[rows]
-        if not takes_energy:
-            batch = replace(batch, energies=np.full(len(batch), np.nan))
         return LibraryBatch.from_spectra(batch, spectra, irt, peaks)
 
     return in_order(predict, precursors.batches(_BATCH_PRECURSORS), in_flight=2)

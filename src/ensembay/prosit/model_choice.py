@@ -20,22 +20,26 @@ class Models:
         return [self.intensity, self.irt]
 
 
+def choose_model(target: Target, named: str | None, default: str) -> tuple[str, str]:
+    """The model, and a warning if it is a starter. A model that was named never falls back."""
+    if named or not (reason := target.why_unavailable(default)):
+        return named or default, ""
+    starter = STARTERS[default]
+    if target.why_unavailable(starter):
+        raise WeightsUnavailableError(f"{reason}, nor {starter}; name a model")
+    return starter, f"Using {starter}, which is not Prosit and is less accurate: {reason}."
+
+
 def choose_models(target: Target, intensity: str | None, irt: str | None) -> Models:
-    """A model that was named never falls back."""
-    chosen, warnings = [], []
-    for named, (default, starter) in zip((intensity, irt), STARTERS.items(), strict=True):
-        if named is None and (reason := target.why_unavailable(default)):
-            if target.why_unavailable(starter):
-                raise WeightsUnavailableError(f"{reason}, nor {starter}; name a model")
-            warnings.append(f"Using {starter} in place of {default}: {reason}.")
-            chosen.append(starter)
-        else:
-            chosen.append(named or default)
-    if warnings:
-        warnings.append("The starter networks are not Prosit, and are less accurate.")
-    return Models(chosen[0], chosen[1], "\n\n".join(warnings))
+    intensity, first_warning = choose_model(target, intensity, DEFAULT_INTENSITY_MODEL)
+    irt, second_warning = choose_model(target, irt, DEFAULT_IRT_MODEL)
+    return Models(intensity, irt, f"{first_warning}\n\n{second_warning}".strip())
+
+
+def is_starter(model: str) -> bool:
+    return model.startswith("starter_")
 
 
 def label(model: str) -> str:
     """A model's name as outputs give it, so that no one takes a starter's for Prosit's."""
-    return f"{model} (not Prosit)" if model.startswith("starter_") else model
+    return f"{model} (not Prosit)" if is_starter(model) else model

@@ -28,6 +28,7 @@ _FLANKED = re.compile(r"[A-Za-z_-]\.(.+)\.[A-Za-z_-]")  # K.PEPTIDE.R
 _TAG = re.compile(r"(\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\))")  # MaxQuant nests parentheses
 _SITE = re.compile(r"\s*\([a-z]\)$")  # the end of "Oxidation (M)"
 _MASS = re.compile(r"([+-]?)\d+(?:\.(\d+))?")
+_BARE_SHIFT = re.compile(r"[+-]\d+(\.\d+)?")  # M+15.995, as annotated MGF files have it
 _UNIMOD = re.compile(r"\[UNIMOD:(\d+)\]")
 
 
@@ -46,6 +47,8 @@ def canonical(spelling: str, carbamidomethyl: bool = True) -> str:
     text = spelling.strip()
     if flanked := _FLANKED.fullmatch(text):
         text = flanked[1]
+    if not _TAG.search(text):
+        text = _BARE_SHIFT.sub(r"[\g<0>]", text)
     parts = _TAG.split(text.strip("_"))  # residues, tag, residues, tag, ... residues
     runs, tags = parts[::2], parts[1::2]
     if tags and (runs[0] in ("", ".") or (runs[0] == "n" and runs[1].isupper())):

@@ -1,42 +1,95 @@
-"""Pictures of spectra."""
+"""Pictures of spectra and of a calibration."""
 
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from spectrum_utils import plot
 from spectrum_utils.fragment_annotation import FragmentAnnotation
 from spectrum_utils.spectrum import MsmsSpectrum
 
 from ensembay.files import whole_file
-from ensembay.prosit.fragments import precursor_mz
+from ensembay.prosit.calibration import Fit
+from ensembay.prosit.fragments import precursor_mz, spectral_angle
+from ensembay.prosit.measured import Measured, Tolerance
 from ensembay.prosit.notation import with_masses
 from ensembay.prosit.peptides import encode_residues
 
 _LABELLED_ABOVE = 0.02  # of the base peak; labels on smaller peaks would overlap
+_EXACT = Tolerance(2, "ppm")
 
 
 def draw_spectrum(
     path: Path, peptide: str, charge: int, mz: np.ndarray, intensities: np.ndarray, subtitle: str
 ) -> None:
     """Save one row of `Spectra` with its ions labelled."""
-    shown = intensities >= _LABELLED_ABOVE
-    figure = Figure(figsize=(10, 5), layout="constrained")
-    axes = figure.subplots()
-    spectrum = _annotated(peptide, charge, mz[shown], intensities[shown], tolerance_ppm=2)
+    axes = _axes(height=5)
+    spectrum = _annotated(peptide, charge, mz, intensities, _EXACT)
     plot.spectrum(spectrum, annot_fmt=_ion_label, grid=False, ax=axes)
-    axes.set_title(f"{peptide}/{charge}\n{subtitle}", parse_math=False)
+    _save(axes, path, f"{peptide}/{charge}\n{subtitle}")
+
+
+def draw_mirror(
+    path: Path,
+    peptide: str,
+    charge: int,
+    mz: np.ndarray,
+    intensities: np.ndarray,
+    subtitle: str,
+    measured: Measured,
+    tolerance: Tolerance,
+) -> float:
+    """Save a measured spectrum above a predicted one, and return their spectral angle."""
+    axes = _axes(height=7)
+    above = _annotated(peptide, charge, measured.mz, measured.intensity, tolerance)
+    below = _annotated(peptide, charge, mz, intensities, _EXACT)
+    plot.mirror(above, below, {"annot_fmt": _ion_label, "grid": False}, ax=axes)
+    axes.set_ylim(-1.25, 1.25)
+    for height, caption in (
+        (0.97, f"measured: {measured.title}"),
+        (0.03, f"predicted: {subtitle}"),
+    ):
+        axes.text(0.01, height, caption, transform=axes.transAxes, va="center", parse_math=False)
+    angle = float(spectral_angle(intensities, measured.ions(mz, tolerance)))
+    _save(axes, path, f"{peptide}/{charge}\nspectral angle {angle:.3f}")
+    return angle
+
+
+def draw_calibration(path: Path, fit: Fit, subtitle: str) -> None:
+    axes = _axes(height=5)
+    quartiles = np.percentile(fit.angles, [25, 75], axis=0)
+    axes.fill_between(fit.energies, *quartiles, color="0.9", label="middle half of the spectra")
+    for charge in np.unique(fit.charges):
+        angles = fit.angles[fit.charges == charge]
+        name = f"charge {charge} ({len(angles)})"
+        axes.plot(fit.energies, angles.mean(axis=0), linewidth=1, label=name)
+    axes.plot(fit.energies, fit.angles.mean(axis=0), "k.-", label=f"all ({len(fit.angles)})")
+    axes.axvline(fit.best_energy, color="k", linestyle=":")
+    axes.set(xlabel="Collision energy", ylabel="Mean spectral angle")
+    axes.legend(frameon=False)
+    _save(axes, path, f"Best collision energy: {fit.best_energy}\n{subtitle}")
+
+
+def _axes(height: float) -> Axes:
+    return Figure(figsize=(10, height), layout="constrained").subplots()
+
+
+def _save(axes: Axes, path: Path, title: str) -> None:
+    axes.set_title(title, parse_math=False)
+    assert isinstance(axes.figure, Figure)
     with whole_file(path) as partial:
-        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)
+        axes.figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)
 
 
 def _annotated(
-    peptide: str, charge: int, mz: np.ndarray, intensities: np.ndarray, tolerance_ppm: float
+    peptide: str, charge: int, mz: np.ndarray, intensities: np.ndarray, tolerance: Tolerance
 ) -> MsmsSpectrum:
     precursor = precursor_mz(encode_residues([peptide.encode()]), np.array([charge]))[0]
-    spectrum = MsmsSpectrum(peptide, precursor, charge, mz, intensities)
+    shown = intensities >= _LABELLED_ABOVE * intensities.max(initial=0)
+    spectrum = MsmsSpectrum(peptide, precursor, charge, mz[shown], intensities[shown])
     return spectrum.annotate_proforma(
-        with_masses(peptide), tolerance_ppm, "ppm", "by", max_ion_charge=min(charge, 3)
+        with_masses(peptide), *tolerance, "by", max_ion_charge=min(charge, 3)
     )
 
 

@@ -1,6 +1,7 @@
 """Gather the distinct precursors of a table or a digest, with all their proteins."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from ensembay.errors import InputError
 from ensembay.prosit import peptides
 from ensembay.prosit.notation import canonical, split_charge
+from ensembay.prosit.proteins import is_decoy
 from ensembay.prosit.tables import Row
 
 DEFAULT_CHARGES = (2, 3)
@@ -82,6 +84,13 @@ class PrecursorSet:
         self._entries[peptide] = entry
         self._count += len(entry.settings)
 
+    def forget_energies(self) -> None:
+        """For a model with a fixed energy: precursors that differ in energy alone become one."""
+        entries, self._entries, self._count = self._entries, {}, 0
+        for peptide, entry in entries.items():
+            settings = settings_for(tuple(charge for charge, _ in entry.settings), math.nan)
+            self.add(peptide, settings, entry.proteins, entry.genes, entry.decoy)
+
     def batches(self, size: int) -> Iterator[Precursors]:
         """Batches of about `size` precursors that do not split a peptide."""
         rows: list[tuple[str, int, float, str, str, bool]] = []
@@ -123,8 +132,9 @@ class TableReading:
                 continue
             self.rows_without_charge += not charge
             self.rows_without_energy += not row.energy
-            decoy = row.decoy.lower() in ("1", "+", "true", "yes")
             names = _names(row.protein), _names(row.gene)
+            is_flagged = row.decoy.lower() in ("1", "+", "true", "yes")
+            decoy = is_flagged or all(map(is_decoy, names[0].split(";")))
             precursors.add(peptide, settings_for(charges, energy), *names, decoy)
         return precursors
 

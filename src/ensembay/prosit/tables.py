@@ -1,19 +1,19 @@
 """Find the columns of a peptide table, whichever program or spreadsheet saved it."""
 
 import csv
-import gzip
 import itertools
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ensembay.errors import InputError
 from ensembay.prosit.notation import canonical, split_charge
+from ensembay.prosit.text_files import text_file
 
 # Column names without case or punctuation, best first. Modified sequences come before bare ones.
 COLUMN_NAMES = {
@@ -59,28 +59,14 @@ def read_rows(path: Path, chosen: Mapping[str, str]) -> Iterator[Row]:
     """
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{path} is a workbook; save the sheet as CSV UTF-8")
-    try:
-        if path.suffix.lower() == ".parquet":
+    if path.suffix.lower() == ".parquet":
+        try:
             yield from _parquet_rows(path, chosen)
-        else:
-            with open_text(path) as file:
-                yield from _text_rows(file, chosen)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-    except (
-        InputError,
-        csv.Error,
-        EOFError,
-        gzip.BadGzipFile,
-        zlib.error,
-        pa.ArrowInvalid,
-    ) as error:
-        raise InputError(f"{path}: {error}") from error
-
-
-def open_text(path: Path) -> TextIO:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig")
+        except (InputError, pa.ArrowInvalid) as error:
+            raise InputError(f"{path}: {error}") from error
+    else:
+        with text_file(path, "CSV") as file:
+            yield from _text_rows(file, chosen)
 
 
 def labelled_rows(
@@ -222,7 +208,7 @@ def _parquet_rows(path: Path, chosen: Mapping[str, str]) -> Iterator[Row]:
 
 def cell_text(value: object) -> str:
     """A typed cell as text. Missing values are empty, and lists are joined by semicolons."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | np.ndarray):
         return ";".join(map(cell_text, value))
     if isinstance(value, float):
         return "" if value != value else f"{value:.7g}"

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ensembay.errors import InputError
+from ensembay.prosit.formats.msp import write_msp
+from ensembay.prosit.formats.mzspeclib import write_mzspeclib
 from ensembay.prosit.formats.provenance import Provenance
 from ensembay.prosit.formats.transitions import write_parquet, write_tsv
 from ensembay.prosit.library import LibraryBatch
@@ -14,6 +16,8 @@ Writer = Callable[[BinaryIO, Iterable[LibraryBatch], Provenance], None]
 WRITERS: dict[str, Writer] = {
     ".tsv": write_tsv,
     ".parquet": write_parquet,
+    ".msp": write_msp,
+    ".mzspeclib.txt": write_mzspeclib,
 }
 
 

@@ -19,8 +19,13 @@ class Provenance:
 
     def record(self) -> dict[str, str]:
         """Everything, as one-line texts."""
+        settings = {
+            key.replace("_", " "): " ".join(str(value).split())
+            for key, value in self.settings.items()
+            if value is not None
+        }
         return {
             "software": f"ensembay {version('ensembay')}",
             "intensity model": label(self.models.intensity),
             "irt model": label(self.models.irt),
-        } | {key: " ".join(str(value).split()) for key, value in self.settings.items()}
+        } | settings

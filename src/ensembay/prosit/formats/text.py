@@ -6,12 +6,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ensembay.prosit.fragments import ION_CHARGES, ION_NUMBERS, ION_TYPES
+from ensembay.prosit.library import LibraryBatch
+
 _FORMULA_START = r"^([=+\-@])"
+_ION_NAMES = [
+    f"{kind}{number}^{charge}".removesuffix("^1")
+    for kind, number, charge in zip(ION_TYPES, ION_NUMBERS, ION_CHARGES, strict=True)
+]
 
 
 def join(*parts: pa.Array | str, separator: str = "") -> pa.Array:
     """Concatenate columns of text, and fixed text, row by row."""
     return pc.binary_join_element_wise(*parts, separator)
+
+
+def labelled(before: str, values: pa.Array, after: str) -> pa.Array:
+    """Each value between two texts. An empty value is left out together with them."""
+    return pc.if_else(pc.equal(values, ""), "", join(before, values, after))
 
 
 def integers(values: np.ndarray) -> pa.Array:
@@ -35,6 +47,14 @@ def spreadsheet_cells(values: pa.Array) -> pa.Array:
     values = pc.replace_substring_regex(values, _FORMULA_START, r"'\1")
     quoted = join('"', pc.replace_substring(values, '"', '""'), '"')
     return pc.if_else(pc.match_substring(values, '"'), quoted, values)
+
+
+def peak_lists(batch: LibraryBatch, annotation: str) -> pa.Array:
+    """For each precursor, a line for each peak: m/z, intensity and `annotation` of y3 or b5^2."""
+    names = pa.array([f"{annotation.format(name)}\n" for name in _ION_NAMES]).take(batch.slot)
+    lines = join(decimals(batch.mz, 4), decimals(batch.intensity, 6), names, separator="\t")
+    starts = np.append(0, batch.peak_counts.cumsum()).astype(np.int32)
+    return pc.binary_join(pa.ListArray.from_arrays(starts, lines), "")
 
 
 def write_lines(file: BinaryIO, lines: pa.Array) -> None:

@@ -1,0 +1,32 @@
+"""Options that the peptide commands share."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from ensembay import options
+from ensembay.prosit.client import DEFAULT_INTENSITY_MODEL
+from ensembay.prosit.precursors import parse_charge
+
+with_server_options = options.with_build_options("weights", "device", "precision")
+
+Model = Annotated[
+    str | None, typer.Option(help="The intensity model.", show_default=DEFAULT_INTENSITY_MODEL)
+]
+Carbamidomethyl = Annotated[
+    bool,
+    typer.Option(
+        "--carbamidomethyl/--no-carbamidomethyl", help="Whether a bare C is carbamidomethylated."
+    ),
+]
+
+
+def parse_charges(text: str) -> tuple[int, ...]:
+    """Read `2,3`, `2 3` or `2-4`."""
+    charges: list[int] = []
+    for part in re.split(r"[,; ]+", text.strip(",; ")):
+        first, _, last = part.partition("-") if part[:1] != "-" else (part, "", "")
+        low, high = sorted((parse_charge(first), parse_charge(last or first)))
+        charges += range(low, high + 1)
+    return tuple(dict.fromkeys(charges))
