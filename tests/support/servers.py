@@ -59,6 +59,9 @@ class Server:
     def is_healthy(self):
         return http(f"http://{self.health}/")[0] == 200
 
+    def is_listening(self):
+        return http(f"http://{self.http}/v2/health/live")[0] is not None
+
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 

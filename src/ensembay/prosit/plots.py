@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from spectrum_utils import plot
-from spectrum_utils.fragment_annotation import FragmentAnnotation
+from spectrum_utils.fragment_annotation import FragmentAnnotation, PeakInterpretation
 from spectrum_utils.spectrum import MsmsSpectrum
 
 from ensembay.files import whole_file
@@ -86,11 +86,14 @@ def _annotated(
     peptide: str, charge: int, mz: np.ndarray, intensities: np.ndarray, tolerance: Tolerance
 ) -> MsmsSpectrum:
     precursor = precursor_mz(encode_residues([peptide.encode()]), np.array([charge]))[0]
-    shown = intensities >= _LABELLED_ABOVE * intensities.max(initial=0)
+    shown = intensities > 0
     spectrum = MsmsSpectrum(peptide, precursor, charge, mz[shown], intensities[shown])
-    return spectrum.annotate_proforma(
+    spectrum.annotate_proforma(
         with_masses(peptide), *tolerance, "by", max_ion_charge=min(charge, 3)
     )
+    for peak in np.flatnonzero(spectrum.intensity < _LABELLED_ABOVE * intensities.max(initial=0)):
+        spectrum.annotation[peak] = PeakInterpretation()
+    return spectrum
 
 
 def _ion_label(ion: FragmentAnnotation) -> str:

@@ -121,6 +121,8 @@ def _key(name: str) -> str:
 def _text_rows(file: TextIO, chosen: Mapping[str, str]) -> Iterator[Row]:
     head = list(itertools.islice(file, _HEADER_WITHIN_LINES))
     lines = itertools.chain(head, file)
+    if any(line.startswith(">") for line in head):
+        raise InputError("this is a FASTA file; use `ensembay library`")
     if found := _find_header(head, chosen):
         start, separator = found
         reader = csv.reader(itertools.islice(lines, start, None), delimiter=separator)
@@ -131,8 +133,6 @@ def _text_rows(file: TextIO, chosen: Mapping[str, str]) -> Iterator[Row]:
         entries = enumerate(map(_list_entry, lines), start=1)
         yield from (Row(line, entry) for line, entry in entries if entry and entry[0] != "#")
     elif filled := [line for line in head if line.strip()]:
-        if filled[0].startswith(">"):
-            raise InputError("this is a FASTA file; use `ensembay library`")
         widest = max((_cells(line, each) for line in filled[:5] for each in _SEPARATORS), key=len)
         find_columns(widest, chosen)
         raise InputError("it has no header line")
