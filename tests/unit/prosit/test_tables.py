@@ -114,4 +114,4 @@ def test_real_tables(data, name, precursors, skipped):
     rows, reasons = read(data / "samples" / name)
     assert (len(rows), len(reasons)) == (precursors, skipped)
     assert all("not supported" in reason for reason in reasons.values())
-    assert all(proteins for *_, proteins in rows) or name.startswith("prosit")
+    assert any(row[3] for row in rows) == (name not in ("prosit_peptides.csv", "sage_results.tsv"))

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from ensembay.prosit.formats import text
 from ensembay.prosit.formats.provenance import Provenance
-from ensembay.prosit.fragments import neutral_mass
 from ensembay.prosit.library import LibraryBatch
 from ensembay.prosit.notation import stripped
 from ensembay.prosit.peptides import AMINO_ACIDS, RESIDUES
@@ -37,10 +36,11 @@ def write_msp(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Prove
             pc.if_else(precursors.decoys, " Decoy=1", ""),
             f' Predicted_by="{provenance.predicted_by}"',
         )
+        ion_mass = batch.precursor_mz * precursors.charges  # NIST's MW includes the protons
         heads = text.join(
             text.join("Name: ", pa.array(map(stripped, precursors.peptides), pa.string())),
             text.join("/", text.integers(precursors.charges)),
-            text.join("\nMW: ", text.decimals(neutral_mass(precursors.residues), 5)),
+            text.join("\nMW: ", text.decimals(ion_mass, 5)),
             text.join("\nComment: ", comment),
             text.join("\nNum peaks: ", text.integers(batch.peak_counts), "\n"),
         )
