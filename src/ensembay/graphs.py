@@ -1,7 +1,7 @@
 """Write ONNX graphs as ordinary expressions, for the weight converters."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,23 @@ class Graph:
 
     def _new_name(self) -> str:
         return f"{self.proto.name}{next(self._counter)}"
+
+
+def in_chunks(
+    g: Graph, rows: str, size: int, width: int, compute: Callable[[Graph, str], str]
+) -> str:
+    """`compute` from [n, ...] to [n, width], applied to `rows` at most `size` at a time."""
+    count = g.op("Shape", rows, end=1)
+    chunks = g.op("Div", g.op("Add", count, [size - 1]), [size])
+    even_size = g.op("Div", g.op("Sub", g.op("Add", count, chunks), [1]), chunks)
+
+    body = g.subgraph()
+    start = body.op("Mul", body.input([], np.int64), even_size)
+    body.output(body.op("Identity", body.input([], np.bool_)), [], np.bool_)  # never stops early
+    done = body.input([None, width])
+    chunk = body.op("Slice", rows, start, body.op("Add", start, even_size))
+    body.output(body.op("Concat", done, compute(body, chunk), axis=0), [None, width])
+    return g.op("Loop", g.op("Squeeze", chunks), "", np.zeros((0, width)), body=body.proto)
 
 
 def describe(name: str, shape: Shape | None, dtype: type = np.float32) -> onnx.ValueInfoProto:

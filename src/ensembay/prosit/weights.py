@@ -28,7 +28,7 @@ def locate(spec: Spec, options: BuildOptions) -> Path:
 
 def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
     write = network.irt_network if spec["predicts"] == "irt" else network.intensity_network
-    return write(Layers(read_variables(path)))
+    return write(Layers(read_variables(path)), options.device)
 
 
 def verify(session: Session, spec: Spec, exact: bool) -> None:
