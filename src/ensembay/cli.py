@@ -13,14 +13,12 @@ import typer
 
 from ensembay import options, terminal
 from ensembay.errors import EnsembayError
+from ensembay.pipelines import PIPELINES
 from ensembay.repository.options import BuildOptions
 from ensembay.target import Target
 
-# Each is a package with a `commands` module that has an `app`, and a `demo` module.
-PIPELINES = ("ensembay.prosit", "ensembay.yolo")
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for package in ("ensembay.server", "ensembay.repository", *PIPELINES):
+for package in ("ensembay.server", "ensembay.repository", *PIPELINES, "ensembay.bench"):
     app.add_typer(import_module(f"{package}.commands").app)
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from ensembay.errors import InputError
 
+PICTURES = (".png", ".svg", ".pdf")
+
 _PACKAGE = Path(__file__).resolve().parent
 
 
@@ -32,6 +34,12 @@ def require_writable(path: Path, source: Path | None = None) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"{path} cannot be written, because {folder} is no writable folder")
+
+
+def require_picture(path: Path) -> None:
+    if path.suffix.lower() not in PICTURES:
+        raise InputError(f"{path} names no picture format; end it in {', '.join(PICTURES)}")
+    require_writable(path)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A typed client for the Koina-compatible peptide models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -68,17 +68,33 @@ class PeptideClient(Connection):
         self, model: str, inputs: dict[str, np.ndarray], widths: dict[str, int]
     ) -> dict[str, np.ndarray]:
         self.require_contract(model, inputs, widths)
-        count = len(inputs[_SEQUENCES])
-        outputs = {name: np.empty((count, width), np.float32) for name, width in widths.items()}
+        sequences = inputs[_SEQUENCES][:, 0]
+        outputs = {name: np.empty((len(sequences), n), np.float32) for name, n in widths.items()}
 
-        def send(rows: slice) -> tuple[slice, dict[str, np.ndarray]]:
+        def send(rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
             return rows, self.infer(model, {n: x[rows] for n, x in inputs.items()}, list(widths))
 
-        batches = (slice(start, start + 250) for start in range(0, count, 250))
-        for rows, answer in in_order(send, batches, 4):
+        size, in_flight = self.pace(model)
+        batches = grouped_batches(sequences, size, self.config(model).max_batch_size)
+        for rows, answer in in_order(send, batches, in_flight):
             for name, values in answer.items():
                 outputs[name][rows] = values
         return outputs
+
+
+def grouped_batches(keys: np.ndarray, size: int, limit: int) -> Iterator[np.ndarray]:
+    """Row numbers in batches of about `size` and at most `limit`, with equal keys together.
+
+    The network encodes a peptide once for all its rows in a batch.
+    """
+    numbers: dict[object, int] = {}
+    groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+    order, ends = np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()
+    start = 0
+    while start < len(keys):
+        end = min(ends[min(np.searchsorted(ends, start + size), len(ends) - 1)], start + limit)
+        yield order[start:end]
+        start = end
 
 
 # The two helpers below check the whole input first, so that an error counts the caller's rows

@@ -32,7 +32,8 @@ def locate(spec: Spec, options: BuildOptions) -> Path:
 
 
 def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
-    if path.suffix.lower() == ".onnx":
+    is_export, is_compact = path.suffix.lower() == ".onnx", spec.get("compact", False)
+    if is_export:
         network = read_export(path, options.image_size)
         names = _literal({entry.key: entry.value for entry in network.metadata_props}.get("names"))
     else:
@@ -49,8 +50,12 @@ def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
         "imgsz": signature.inputs[IMAGES].shape[2:],
         "names": _class_names(names, signature.outputs[OUTPUT].shape[2] - 5),
     }
+    if is_compact and not is_export:
+        network = write_network(checkpoint, options.image_size or DEFAULT_SIZE, best_class=True)
     onnx.helper.set_model_props(network, {"metadata": repr(metadata)})
-    return (wrappers.compact_form if spec.get("compact") else wrappers.raw_form)(network)
+    if is_compact:
+        return wrappers.compact_form(network, has_best_class=not is_export)
+    return wrappers.raw_form(network)
 
 
 def verify(session: Session, spec: Spec, exact: bool) -> None:

@@ -29,25 +29,26 @@ def raw_form(network: onnx.ModelProto) -> onnx.ModelProto:
     return graft(before, network, after)
 
 
-def compact_form(network: onnx.ModelProto) -> onnx.ModelProto:
+def compact_form(network: onnx.ModelProto, has_best_class: bool) -> onnx.ModelProto:
     """Bytes in, and only each row's best class out: 1.8 MB cross to the device, not 13.5 MB."""
     signature = signature_of(network)
     _, _, height, width = signature.inputs[IMAGES].shape
     _, rows, columns = signature.outputs[OUTPUT].shape
     before, after = Graph("ensembay_in"), Graph("ensembay_out")
     pixels = before.input([BATCH, height, width, 3], np.uint8, PIXELS)
-    planes = before.op(
-        "Transpose", before.op("Cast", pixels, to=TensorProto.FLOAT), perm=[0, 3, 1, 2]
-    )
+    values = before.op("Cast", pixels, to=TensorProto.FLOAT)
+    planes = before.op("Transpose", values, perm=[0, 3, 1, 2])
     rename(network.graph, {IMAGES: before.op("Div", planes, np.array(255.0))})
-
-    # These operators have the same form in every opset that an export may have.
-    box, objectness, classes = (
-        after.op("Slice", OUTPUT, [start], [end], [2])
-        for start, end in ((0, 4), (4, 5), (5, columns))
-    )
-    best = after.op("ArgMax", classes, axis=2)
-    score = after.op("Mul", objectness, after.op("GatherElements", classes, best, axis=2))
-    joined = after.op("Concat", box, score, after.op("Cast", best, to=TensorProto.FLOAT), axis=2)
-    after.output(joined, [BATCH, rows, 6], name=CANDIDATES)
+    candidates = OUTPUT if has_best_class else _best_class(after, columns)
+    after.output(candidates, [BATCH, rows, 6], name=CANDIDATES)
     return graft(before, network, after)
+
+
+def _best_class(g: Graph, columns: int) -> str:
+    """These operators have the same form in every opset that an export may have."""
+    box, objectness, classes = (
+        g.op("Slice", OUTPUT, [start], [end], [2]) for start, end in ((0, 4), (4, 5), (5, columns))
+    )
+    best = g.op("ArgMax", classes, axis=2)
+    score = g.op("Mul", objectness, g.op("GatherElements", classes, best, axis=2))
+    return g.op("Concat", box, score, g.op("Cast", best, to=TensorProto.FLOAT), axis=2)

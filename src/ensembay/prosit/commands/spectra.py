@@ -8,7 +8,7 @@ import typer
 
 from ensembay import options, terminal
 from ensembay.errors import InputError
-from ensembay.files import require_writable
+from ensembay.files import PICTURES, require_picture
 from ensembay.prosit import calibration, measured
 from ensembay.prosit.client import DEFAULT_INTENSITY_MODEL, PeptideClient
 from ensembay.prosit.commands import shared
@@ -20,9 +20,7 @@ from ensembay.target import Target
 
 app = typer.Typer()
 
-_PICTURES = (".png", ".svg", ".pdf")
-
-Picture = Annotated[Path, typer.Option("--output", "-o", help=f"A {', '.join(_PICTURES)} file.")]
+Picture = Annotated[Path, typer.Option("--output", "-o", help=f"A {', '.join(PICTURES)} file.")]
 ToleranceText = Annotated[
     str, typer.Option(help="How far a measured peak may be from an ion: 20ppm, or 0.4Da.")
 ]
@@ -46,7 +44,7 @@ def calibrate(
     url: options.Url = None,
 ) -> None:
     """Find the collision energy at which predictions fit your spectra best."""
-    _require_picture(output)
+    require_picture(output)
     if min_energy >= max_energy:
         raise InputError(f"--min-energy {min_energy} must be below --max-energy {max_energy}")
     sample = calibration.draw_sample(
@@ -103,7 +101,7 @@ def plot(
     url: options.Url = None,
 ) -> None:
     """Draw a predicted spectrum, alone or mirrored against a measured one."""
-    _require_picture(output)
+    require_picture(output)
     spelling, charge_text = split_charge(precursor)
     if not charge_text:
         raise InputError(f"give the charge too, as in {precursor.rstrip('/')}/2")
@@ -130,9 +128,3 @@ def plot(
     else:
         draw_spectrum(output, *predicted)
     terminal.out.print(f"Saved {output}")
-
-
-def _require_picture(path: Path) -> None:
-    if path.suffix.lower() not in _PICTURES:
-        raise InputError(f"{path} names no picture format; end it in {', '.join(_PICTURES)}")
-    require_writable(path)

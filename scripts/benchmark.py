@@ -1,0 +1,45 @@
+"""Put ensembay beside its peers, in one run. docs/performance.md gives the method.
+
+    python scripts/benchmark.py --data DATA --tensorflow TF_PYTHON [peptides images ...]
+
+DATA is the folder of reference data, and TF_PYTHON a Python that has TensorFlow 2.15.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import constants, images, library, peptides
+from benchmarks.rounds import Setting
+
+from ensembay.repository.options import Device
+
+BENCHMARKS = {
+    "peptides": peptides.beside_tensorflow,
+    "batching": peptides.beside_no_batching,
+    "images": images.beside_plain_loop,
+    "constants": constants.beside_input_and_bls,
+    "library": library.client_alone,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)}; default: all")
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--tensorflow", default="python", metavar="TF_PYTHON")
+    parser.add_argument("--device", type=Device, default=Device.CPU)
+    parser.add_argument("--rounds", type=int, default=7)
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {min(unknown)}")
+    for name in given.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            setting = Setting(
+                given.data, Path(scratch), given.tensorflow, given.device, given.rounds
+            )
+            BENCHMARKS[name](setting)
+
+
+if __name__ == "__main__":
+    main()

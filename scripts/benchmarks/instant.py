@@ -1,0 +1,39 @@
+"""Our peptide ensembles around networks that do nothing, which leaves the cost of the rest."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from ensembay.files import bundled_models
+from ensembay.graphs import BATCH, Graph
+from ensembay.prosit import network
+from ensembay.repository.options import BuildOptions
+from ensembay.server.private import private_server
+
+_SHARE_OF_IONS = 0.3  # that have a peak, as in real predictions
+
+
+@contextmanager
+def instant_server(scratch: Path) -> Iterator[str]:
+    source = shutil.copytree(bundled_models(), scratch / "instant")
+    rng = np.random.default_rng(0)
+    peaks = rng.random((22, 174)) * (rng.random((22, 174)) < _SHARE_OF_IONS)
+    for name, output, table in (
+        ("starter_intensity_core", network.PEAKS, peaks),
+        ("starter_irt_core", network.IRT, rng.uniform(0, 100, (22, 1))),
+    ):
+        g = Graph()
+        tokens = g.input([BATCH, 30], np.int32, network.TOKENS)
+        if output == network.PEAKS:
+            g.input([BATCH, 6], name=network.CHARGE)
+            g.input([BATCH, 1], name=network.ENERGY)
+        first = g.op("Gather", tokens, np.array(0), axis=1)
+        g.output(g.op("Gather", table, first), [BATCH, table.shape[1]], name=output)
+        onnx.save(g.model(), source / name / "1" / "model.onnx")
+    options = BuildOptions(source=source, batch_size=1000)  # the size that clients send to a GPU
+    with private_server(["starter_intensity", "starter_irt"], options) as url:
+        yield url

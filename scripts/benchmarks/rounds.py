@@ -1,0 +1,49 @@
+"""Alternate two contenders, so that a machine's drift hits both alike."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ensembay.repository.options import BuildOptions, Device
+
+# Does one round's work on inputs made from this seed, and returns its rate.
+Contender = Callable[[int], float]
+
+
+@dataclass(frozen=True)
+class Setting:
+    data: Path
+    scratch: Path
+    tensorflow: str
+    device: Device
+    rounds: int
+
+    @property
+    def options(self) -> BuildOptions:
+        weights = self.data / "weights"
+        return BuildOptions(weights=weights, yolo="yolov5n", device=self.device)
+
+
+def rate(count: int, work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return count / (time.perf_counter() - start)
+
+
+def compare(title: str, ours: Contender, peer: Contender, rounds: int) -> None:
+    """Print the median ratio and its range. A first round warms both up and is not counted."""
+    rates = []
+    for seed in range(rounds + 1):
+        order = (ours, peer) if seed % 2 else (peer, ours)
+        measured = {contender: contender(seed) for contender in order}
+        rates.append((measured[ours], measured[peer]))
+    our_rates, peer_rates = np.array(rates[1:]).T
+    ratios = our_rates / peer_rates
+    print(
+        f"{title}: {np.median(ratios):.2f} x ({ratios.min():.2f}-{ratios.max():.2f}); "
+        f"{np.median(our_rates):,.0f}/s against {np.median(peer_rates):,.0f}/s",
+        flush=True,
+    )

@@ -1,0 +1,1 @@
+"""Measure a server: throughput, latency and the share of each step."""

@@ -1,0 +1,120 @@
+"""Send requests at a fixed concurrency, and time them."""
+
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+from tritonclient.grpc.model_config_pb2 import TYPE_STRING, ModelConfig
+from tritonclient.grpc.service_pb2 import ModelStatistics
+
+from ensembay.client import Connection
+from ensembay.errors import InputError
+from ensembay.pipelines import PIPELINES
+from ensembay.repository.config import needs, numpy_type, parameter
+from ensembay.server.health import PROBE_PARAMETER, probe_inputs
+
+
+@dataclass(frozen=True)
+class StepCost:
+    share: float  # of the time that all steps spent computing
+    queue_ms: float  # a request's mean wait for this step
+    mean_batch: float  # rows, after dynamic batching
+
+
+@dataclass(frozen=True)
+class Measurement:
+    batch_size: int
+    concurrency: int
+    requests: int
+    rows_per_second: float
+    p50_ms: float
+    p95_ms: float
+    p99_ms: float
+    steps: dict[str, StepCost]
+
+
+def measure(
+    server: Connection, model: str, batch_size: int, concurrency: int, seconds: float
+) -> Measurement:
+    """Each of `concurrency` clients sends a fresh request as soon as its last one is answered."""
+    config = server.config(model)
+    # Python takes longer to unpack 174 labels a row than the server takes for everything else.
+    outputs = [tensor.name for tensor in config.output if tensor.data_type != TYPE_STRING]
+    stop = threading.Event()
+
+    def client(until: float) -> list[float]:
+        rng = np.random.default_rng()
+        latencies: list[float] = []
+        while not latencies or (time.perf_counter() < until and not stop.is_set()):
+            inputs = sample_inputs(config, batch_size, rng)
+            sent = time.perf_counter()
+            server.infer(model, inputs, outputs)
+            latencies.append(time.perf_counter() - sent)
+        return latencies
+
+    with ThreadPoolExecutor(concurrency) as pool:
+        try:
+            list(pool.map(client, [0] * concurrency))  # warms every instance up
+            before, start = server.statistics(), time.perf_counter()
+            latencies = np.concatenate(list(pool.map(client, [start + seconds] * concurrency)))
+        finally:
+            stop.set()
+    rate = len(latencies) * batch_size / (time.perf_counter() - start)
+    p50, p95, p99 = (np.percentile(latencies, [50, 95, 99]) * 1e3).tolist()
+    steps = _step_costs(_steps(server, model), before, server.statistics())
+    return Measurement(batch_size, concurrency, len(latencies), rate, p50, p95, p99, steps)
+
+
+def sample_inputs(
+    config: ModelConfig, rows: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """A pipeline's own samples, else the model's `health_probe`, else numbers in 0-1."""
+    for package in PIPELINES:
+        if inputs := import_module(f"{package}.workload").sample_inputs(config, rows, rng):
+            return inputs
+    if parameter(config, PROBE_PARAMETER):
+        return {name: row.repeat(rows, axis=0) for name, row in probe_inputs(config).items()}
+    inputs = {}
+    for tensor in config.input:
+        if tensor.data_type == TYPE_STRING or -1 in tensor.dims:
+            raise InputError(
+                f"there is no telling what {config.name} takes as {tensor.name}; "
+                f"give its config a `{PROBE_PARAMETER}` parameter with sample values"
+            )
+        shape = [rows] * bool(config.max_batch_size) + list(tensor.dims)
+        inputs[tensor.name] = rng.random(shape, np.float32).astype(numpy_type(tensor.data_type))
+    return inputs
+
+
+def _steps(server: Connection, model: str) -> list[str]:
+    """The models that compute. An ensemble or a BLS caller mostly waits for them."""
+    inner = [step for name in needs(server.config(model)) for step in _steps(server, name)]
+    return list(dict.fromkeys(inner)) or [model]
+
+
+def _step_costs(
+    names: list[str], before: Mapping[str, ModelStatistics], after: Mapping[str, ModelStatistics]
+) -> dict[str, StepCost]:
+    spent = {name: _totals(after[name]) - _totals(before[name]) for name in names}
+    total_ns = sum(compute_ns for compute_ns, *_ in spent.values()) or 1
+    return {
+        name: StepCost(compute_ns / total_ns, queue_ns / requests / 1e6, rows / batches)
+        for name, (compute_ns, queue_ns, requests, rows, batches) in spent.items()
+        if requests and batches
+    }
+
+
+def _totals(model: ModelStatistics) -> np.ndarray:
+    # `inference_stats` would count a batch's time once for each request in it.
+    compute_ns = sum(
+        batch.compute_input.ns + batch.compute_infer.ns + batch.compute_output.ns
+        for batch in model.batch_stats
+    )
+    queue = model.inference_stats.queue
+    return np.array(
+        [compute_ns, queue.ns, queue.count, model.inference_count, model.execution_count], float
+    )
