@@ -30,13 +30,19 @@ def main() -> None:
     parser.add_argument("--tensorflow", default="python", metavar="TF_PYTHON")
     parser.add_argument("--device", type=Device, default=Device.CPU)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--max-queue", type=int, default=0, help="256 is like `ensembay serve`")
     given = parser.parse_args()
     if unknown := set(given.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {min(unknown)}")
     for name in given.names or BENCHMARKS:
         with tempfile.TemporaryDirectory() as scratch:
             setting = Setting(
-                given.data, Path(scratch), given.tensorflow, given.device, given.rounds
+                given.data,
+                Path(scratch),
+                given.tensorflow,
+                given.device,
+                given.rounds,
+                given.max_queue,
             )
             BENCHMARKS[name](setting)
 

@@ -35,9 +35,10 @@ def beside_plain_loop(setting: Setting) -> None:
 
     with private_server([DETECT_MODEL], setting.options) as url, DetectionClient(url) as client:
         rows, requests = client.pace(DETECT_MODEL)
+        in_flight = rows * requests + 2  # as `ensembay detect` does
 
         def ours(seed: int) -> float:
             files = fresh(seed)
-            return rate(len(files), lambda: list(in_order(client.detect, files, rows * requests)))
+            return rate(len(files), lambda: list(in_order(client.detect, files, in_flight)))
 
         compare("JPEG in, boxes out", ours, peer, setting.rounds)

@@ -3,11 +3,11 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import onnx
 
+from benchmarks.rounds import Setting
 from ensembay.files import bundled_models
 from ensembay.graphs import BATCH, Graph
 from ensembay.prosit import network
@@ -18,8 +18,8 @@ _SHARE_OF_IONS = 0.3  # that have a peak, as in real predictions
 
 
 @contextmanager
-def instant_server(scratch: Path) -> Iterator[str]:
-    source = shutil.copytree(bundled_models(), scratch / "instant")
+def instant_server(setting: Setting) -> Iterator[str]:
+    source = shutil.copytree(bundled_models(), setting.scratch / "instant")
     rng = np.random.default_rng(0)
     peaks = rng.random((22, 174)) * (rng.random((22, 174)) < _SHARE_OF_IONS)
     for name, output, table in (
@@ -34,6 +34,7 @@ def instant_server(scratch: Path) -> Iterator[str]:
         first = g.op("Gather", tokens, np.array(0), axis=1)
         g.output(g.op("Gather", table, first), [BATCH, table.shape[1]], name=output)
         onnx.save(g.model(), source / name / "1" / "model.onnx")
-    options = BuildOptions(source=source, batch_size=1000)  # the size that clients send to a GPU
+    # Clients send a GPU batches of 1,000.
+    options = BuildOptions(source=source, batch_size=1000, max_queue=setting.max_queue)
     with private_server(["starter_intensity", "starter_irt"], options) as url:
         yield url

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from benchmarks.instant import instant_server
 from benchmarks.rounds import Setting, rate
@@ -21,7 +22,7 @@ _PEER_ROWS = 300_000
 
 def client_alone(setting: Setting) -> None:
     fasta, output = setting.scratch / "proteins.fasta", setting.scratch / "library.tsv"
-    with instant_server(setting.scratch) as url:
+    with instant_server(setting) as url:
         for proteins in _PROTEINS:
             _write_fasta(fasta, proteins)
             count, seconds, peak_mb = _run_library(fasta, output, url)
@@ -46,10 +47,12 @@ def _run_library(fasta: Path, output: Path, url: str) -> tuple[int, float, float
     command += ["library", str(fasta), "-o", str(output), "--url", url]
     command += ["--model", "starter_intensity", "--irt-model", "starter_irt"]
     start = time.perf_counter()
-    client = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    client, peak = psutil.Popen(command, stdout=subprocess.PIPE, text=True), 0
+    while client.poll() is None:
+        peak = max(peak, client.memory_info().rss)
+        time.sleep(0.05)
     written = re.search(r"Wrote ([\d,]+)", client.stdout.read())
-    peak_kb = os.wait4(client.pid, 0)[2].ru_maxrss
-    return int(written[1].replace(",", "")), time.perf_counter() - start, peak_kb / 1e3
+    return int(written[1].replace(",", "")), time.perf_counter() - start, peak / 1e6
 
 
 def _pandas_rate(library: Path) -> float:

@@ -41,7 +41,7 @@ def beside_tensorflow(setting: Setting) -> None:
             for title, work in _WORK.items():
                 ours = functools.partial(_our_rate, client, MODEL, *work)
                 compare(title, ours, functools.partial(peer, *work), setting.rounds)
-        with instant_server(setting.scratch) as url, PeptideClient(url) as client:
+        with instant_server(setting) as url, PeptideClient(url) as client:
             compare(
                 "our steps around a network that does nothing",
                 functools.partial(_our_rate, client, "starter_intensity", _DISTINCT, _INSTANT_ROWS),

@@ -20,11 +20,14 @@ class Setting:
     tensorflow: str
     device: Device
     rounds: int
+    max_queue: int
 
     @property
     def options(self) -> BuildOptions:
         weights = self.data / "weights"
-        return BuildOptions(weights=weights, yolo="yolov5n", device=self.device)
+        return BuildOptions(
+            weights=weights, yolo="yolov5n", device=self.device, max_queue=self.max_queue
+        )
 
 
 def rate(count: int, work: Callable[[], object]) -> float:

@@ -13,7 +13,7 @@ from tritonclient.grpc.service_pb2 import ModelStatistics
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from ensembay.errors import EnsembayError, InputError, ServerError
-from ensembay.repository.config import needs, suggestion
+from ensembay.repository.config import needs, queue_bound, suggestion
 
 Client = TypeVar("Client", bound="Connection")
 
@@ -89,8 +89,11 @@ class Connection:
             configs += [self.config(name) for name in needs(config)]
         network = max(configs, key=lambda config: (_is_network(config), _instances(config)))
         rows = max(network.dynamic_batching.preferred_batch_size, default=_UNHINTED_ROWS)
-        # Each instance has one request to work on, and one on its way through the other steps.
-        return max(min(rows, configs[0].max_batch_size), 1), 2 * max(_instances(network), 1)
+        # Each instance has one request to work on and one waiting. But a request in a bounded
+        # queue moves only when another arrives, or after half a second, so none is left there.
+        per_instance = 1 if queue_bound(network) else 2
+        rows = max(min(rows, configs[0].max_batch_size), 1)
+        return rows, per_instance * max(_instances(network), 1)
 
     def require_contract(self, model: str, inputs: Iterable[str], outputs: Iterable[str]) -> None:
         """Refuse a model that lacks one of these tensors."""

@@ -79,6 +79,14 @@ _BUILD_OPTIONS = {
     "queue_delay": Annotated[
         int | None, _speed_option(min=0, help="Microseconds that a request waits for others.")
     ],
+    "max_queue": Annotated[
+        int | None,
+        _speed_option(
+            min=0,
+            help="Requests that may wait for a network; 0 is any.",
+            show_default="as declared",
+        ),
+    ],
 }
 
 

@@ -2,6 +2,7 @@ import numpy as np
 
 from ensembay.errors import in_row
 from ensembay.steps import Step, Tensors
+from ensembay.yolo.boxes import thresholds
 from ensembay.yolo.decoding import decode
 from ensembay.yolo.letterbox import letterbox
 
@@ -16,4 +17,5 @@ class TritonPythonModel(Step):
         for row, file in enumerate(files):
             with in_row(row):
                 placements.append(letterbox(decode(file), pixels[row]))
-        return {"pixels": pixels, "placement": np.stack(placements)}
+        confidences = np.array(thresholds(inputs, len(files)))[:, :1]  # given, or the default
+        return {"pixels": pixels, "placement": np.stack(placements), "threshold": confidences}

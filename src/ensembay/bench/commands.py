@@ -24,7 +24,8 @@ _DEFAULT_MODEL = "starter_intensity"  # needs no download
 
 @app.command()
 @options.with_build_options(
-    "weights", "yolo", "image_size", "device", "precision", "instances", "threads", "queue_delay"
+    *("weights", "yolo", "image_size", "device", "precision"),
+    *("instances", "threads", "queue_delay", "max_queue"),
 )
 def bench(
     settings: BuildOptions,

@@ -92,7 +92,8 @@ def grouped_batches(keys: np.ndarray, size: int, limit: int) -> Iterator[np.ndar
     order, ends = np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()
     start = 0
     while start < len(keys):
-        end = min(ends[min(np.searchsorted(ends, start + size), len(ends) - 1)], start + limit)
+        whole = ends[np.searchsorted(ends, min(start + size, len(keys)))]
+        end = min(int(whole), start + limit)
         yield order[start:end]
         start = end
 

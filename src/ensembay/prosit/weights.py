@@ -16,6 +16,7 @@ from ensembay.repository.weights import Session, Spec, fetch
 # 0.01 and more.
 _INTENSITY_TOLERANCE = 5e-4
 _IRT_TOLERANCE = 5e-3
+_FP16_FACTOR = 20  # FP16 may move an intensity by 0.01, and an iRT by 0.1
 
 
 def locate(spec: Spec, options: BuildOptions) -> Path:
@@ -50,7 +51,7 @@ def verify(session: Session, spec: Spec, exact: bool) -> None:
             expected, tolerance = answer["intensities"], _INTENSITY_TOLERANCE
 
         for name, value in expected.items():
-            if not abs(predicted[name] - value) <= tolerance:
+            if not abs(predicted[name] - value) <= tolerance * (1 if exact else _FP16_FACTOR):
                 raise BuildError(
                     f"it fails a known answer: {name} of {answer['sequence']} is "
                     f"{predicted[name]:.4f}, but {spec['name']} gives {value:.4f}. "

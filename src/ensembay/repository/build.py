@@ -4,12 +4,12 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
 
-from ensembay import images
+from ensembay import images, terminal
 from ensembay.errors import BuildError, InputError, WeightsUnavailableError
 from ensembay.files import cache_home
 from ensembay.repository import constants, weights
@@ -26,7 +26,7 @@ from ensembay.repository.config import (
 )
 from ensembay.repository.devices import fit_to_machine
 from ensembay.repository.machine import available_cores
-from ensembay.repository.options import BuildOptions
+from ensembay.repository.options import BuildOptions, Precision
 from ensembay.repository.shapes import follow_network
 
 # Marks a folder as ours, so that a later build may replace it. Triton ignores plain files.
@@ -58,16 +58,24 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
 
         chosen: Repository = {name: models[name] for name in with_needs(models, wanted)}
         served = sorted({*wanted, *pipelines(chosen)})
+        settings: dict[str, BuildOptions] = {}
         for name, model in chosen.items():
             _copy_files(model, folder / name)
             if model.has_weights_file:
                 network = weights.make_network(model, located[weights.origin(model)], options)
                 follow_network(chosen, name, network)
+                if options.precision == Precision.FP16:
+                    try:
+                        network = weights.halve(model, network)
+                    except BuildError as error:
+                        terminal.warn(f"{name} stays in FP32, because in FP16 {error}")
+                        settings[name] = replace(options, precision=Precision.FP32)
                 (folder / name / "1").mkdir(exist_ok=True)
                 onnx.save(network, folder / name / "1" / "model.onnx")
         for name, model in (chosen | constants.compile_constants(chosen, folder)).items():
             if model.config.ByteSize():
-                fit_to_machine(model, options, available_cores(), cache_home() / "tensorrt")
+                own = settings.get(name, options)
+                fit_to_machine(model, own, available_cores(), cache_home() / "tensorrt")
                 (folder / name / CONFIG_FILE).write_text(config_text(model.config), "utf-8")
     return Built(output, served, left_out)
 

@@ -86,6 +86,11 @@ def parameter(config: ModelConfig, name: str) -> str:
     return config.parameters[name].string_value if name in config.parameters else ""
 
 
+def queue_bound(config: ModelConfig) -> int:
+    """The most requests that may wait for this model, or 0 if any number may."""
+    return config.dynamic_batching.default_queue_policy.max_queue_size
+
+
 def needs(config: ModelConfig) -> list[str]:
     """The models that this one runs: its steps, and those that its `calls` parameter names."""
     steps = [step.model_name for step in config.ensemble_scheduling.step]

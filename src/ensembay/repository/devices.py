@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
-from ensembay.repository.config import Model
+from ensembay.repository.config import Model, queue_bound
 from ensembay.repository.options import BuildOptions, Device, Precision
 
 # Single-threaded copies beat one copy with many threads. But the local server spends a process on
@@ -29,6 +29,8 @@ def fit_to_machine(model: Model, options: BuildOptions, cores: int, engine_cache
         count = int(float(share) * cores / (_CPU_SLOWDOWN if on_cpu else 1))
         group = config.instance_group[0] if config.instance_group else config.instance_group.add()
         group.count = min(max(count, 1), _MAX_STEP_INSTANCES)
+    if options.max_queue is not None and (model.is_onnx or queue_bound(config)):
+        _bound_queue(config, options.max_queue)
     if not model.is_onnx:
         return
 
@@ -61,6 +63,11 @@ def _use_cpu(model: Model, options: BuildOptions, cores: int) -> None:
         model.config.parameters["intra_op_thread_count"].string_value = str(threads)
     if rows := model.parameter("cpu_batch_size"):
         _prefer_batch(model.config, int(rows) * threads)
+
+
+def _bound_queue(config: ModelConfig, requests: int) -> None:
+    if config.HasField("dynamic_batching"):
+        config.dynamic_batching.default_queue_policy.max_queue_size = requests
 
 
 def _prefer_batch(config: ModelConfig, rows: int) -> None:

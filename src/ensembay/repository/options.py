@@ -39,3 +39,4 @@ class BuildOptions:
     threads: int | None = None
     batch_size: int | None = None
     queue_delay: int | None = None  # microseconds
+    max_queue: int | None = None  # requests; 0 is no bound

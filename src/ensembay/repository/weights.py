@@ -1,5 +1,6 @@
 """From a model's `weights.toml` to an ONNX graph that has proved itself."""
 
+import copy
 import importlib
 from pathlib import Path
 from typing import Any, Protocol
@@ -69,6 +70,18 @@ def make_network(model: Model, path: Path, options: BuildOptions) -> onnx.ModelP
     except BuildError as error:
         raise BuildError(f"{model.name} cannot be served from {path}: {error}") from error
     return network
+
+
+def halve(model: Model, network: onnx.ModelProto) -> onnx.ModelProto:
+    """The graph in FP16, with its inputs and outputs as they are. BuildError if it then fails."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    spec, converter = _read(model)
+    half = convert_float_to_float16(copy.deepcopy(network), keep_io_types=True)
+    OnnxModel.graph_topological_sort(half.graph)
+    converter.verify(Session(half), spec, exact=False)
+    return half
 
 
 def fetch(relative: Path, url: str, checksum: str, licence: str, options: BuildOptions) -> Path:

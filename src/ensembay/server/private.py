@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ensembay.repository.build import build
@@ -26,6 +27,10 @@ def running(repository: Path, device: Device = Device.CPU) -> Iterator[TritonPro
 @contextmanager
 def private_server(models: Sequence[str], options: BuildOptions) -> Iterator[str]:
     """Build and serve the named models. Yields the gRPC address."""
+    if options.max_queue is None:
+        options = replace(
+            options, max_queue=0
+        )  # its one client paces itself, and a bound is slower
     with run_folder() as folder:
         repository = build(folder / "models", options, models).path
         with running(repository, options.device) as triton:

@@ -21,6 +21,9 @@ from ensembay.server.launcher import Launcher
 _EXIT_TIMEOUT_S = 5
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # steps get their parallelism from instances
+    # Keep freed memory for the next request. Faulting it in again doubles the cost of a decode.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "NVIDIA_TF32_OVERRIDE": "0",  # TensorRT has no config setting for true FP32
 }
 

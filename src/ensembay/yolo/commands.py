@@ -85,7 +85,8 @@ def detect(
             return found
 
         rows, in_flight = client.pace(name)
-        in_flight = 2 if tiled else min(rows * in_flight, 32)  # a request holds one image
+        # A request holds one image. Two more are being decoded while the network is busy.
+        in_flight = 2 if tiled else min(rows * in_flight + 2, 32)
         write(file, _each(examine, list(images.names), in_flight), class_names)
     for written in filter(None, (output, draw)):
         terminal.note(f"Wrote {written}")

@@ -8,12 +8,12 @@ import onnx
 from ensembay.errors import BuildError
 from ensembay.graphs import BATCH, Graph
 from ensembay.yolo.checkpoint import Module
+from ensembay.yolo.head import Scores, all_classes, detect
 
 IMAGES, OUTPUT = "images", "output"
 
 
-def write_network(network: Module, size: int, best_class: bool = False) -> onnx.ModelProto:
-    """With `best_class`, a row ends in its best score and that class, not in all the scores."""
+def write_network(network: Module, size: int, scores: Scores = all_classes) -> onnx.ModelProto:
     try:
         *layers, head = network.model.children
         if head.kind != "Detect":
@@ -28,7 +28,7 @@ def write_network(network: Module, size: int, best_class: bool = False) -> onnx.
 
         for layer in layers:
             results.append(_apply(g, layer, *sources(layer)))
-        _detect(g, head, sources(head), size, best_class)
+        g.output(*detect(g, head, sources(head), size, scores), name=OUTPUT)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise BuildError(f"it is not a YOLOv5 network: {error}") from error
     return g.model()
@@ -83,38 +83,3 @@ def _convolve(g: Graph, conv: Module, norm: Module | None, x: str) -> str:
         bias = (bias - norm.running_mean) * scale + norm.bias
     geometry: dict[str, Any] = {"strides": conv.stride, "dilations": conv.dilation}
     return g.op("Conv", x, weight, bias, pads=[*conv.padding] * 2, group=conv.groups, **geometry)
-
-
-def _detect(g: Graph, head: Module, features: list[str], size: int, best_class: bool) -> None:
-    """For each anchor of each cell: centre and size in pixels, objectness, and class scores."""
-    levels, total = [], 0
-    for conv, x, anchors, stride in zip(
-        head.m.children, features, head.anchors.astype(float), head.stride.tolist(), strict=True
-    ):
-        side, columns = size // int(stride), len(conv.weight) // len(anchors)
-        # Each of these is [batch, anchor, column, cell].
-        box = g.op("Sigmoid", _head_columns(g, conv, x, columns, slice(0, 5)))
-        centre, extent, objectness = g.ops("Split", 3, box, [2, 2, 1], axis=2)
-        classes = _head_columns(g, conv, x, columns, slice(5, None))
-
-        cells = np.mgrid[:side, :side][::-1].reshape(2, -1)
-        centre = g.op("Add", g.op("Mul", centre, np.array(2.0 * stride)), (cells - 0.5) * stride)
-        largest = 4 * anchors[:, :, None] * stride  # anchors are in strides
-        extent = g.op("Mul", g.op("Mul", extent, extent), largest)
-        if best_class:  # the sigmoid keeps the order, so only the winner needs it
-            top = g.op("Sigmoid", g.op("ReduceMax", classes, axes=[2]))
-            number = g.op("Cast", g.op("ArgMax", classes, axis=2), to=onnx.TensorProto.FLOAT)
-            scores, columns = [g.op("Mul", objectness, top), number], 6
-        else:
-            scores = [objectness, g.op("Sigmoid", classes)]
-        rows = g.op("Transpose", g.op("Concat", centre, extent, *scores, axis=2), perm=[0, 1, 3, 2])
-        levels.append(g.op("Reshape", rows, [0, -1, columns]))
-        total += len(anchors) * side * side
-    g.output(g.op("Concat", *levels, axis=1), [BATCH, total, columns], name=OUTPUT)
-
-
-def _head_columns(g: Graph, conv: Module, x: str, columns: int, wanted: slice) -> str:
-    """The head's 1 x 1 convolution, for some of each anchor's columns."""
-    channels = np.arange(len(conv.weight)).reshape(-1, columns)[:, wanted]
-    planes = g.op("Conv", x, conv.weight[channels.ravel()], conv.bias[channels.ravel()])
-    return g.op("Reshape", planes, [0, *channels.shape, -1])

@@ -9,9 +9,9 @@ import onnx
 
 from ensembay.errors import BuildError, InputError
 from ensembay.repository.onnx_rules import signature_of
-from ensembay.repository.options import BuildOptions
+from ensembay.repository.options import BuildOptions, Device
 from ensembay.repository.weights import Session, Spec, fetch
-from ensembay.yolo import coco, wrappers
+from ensembay.yolo import coco, head, wrappers
 from ensembay.yolo.checkpoint import read_checkpoint
 from ensembay.yolo.exports import DEFAULT_SIZE, read_export
 from ensembay.yolo.network import IMAGES, OUTPUT, write_network
@@ -51,7 +51,8 @@ def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
         "names": _class_names(names, signature.outputs[OUTPUT].shape[2] - 5),
     }
     if is_compact and not is_export:
-        network = write_network(checkpoint, options.image_size or DEFAULT_SIZE, best_class=True)
+        scores = head.best_class_if_likely if options.device == Device.CPU else head.best_class
+        network = write_network(checkpoint, options.image_size or DEFAULT_SIZE, scores)
     onnx.helper.set_model_props(network, {"metadata": repr(metadata)})
     if is_compact:
         return wrappers.compact_form(network, has_best_class=not is_export)
@@ -60,10 +61,11 @@ def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
 
 def verify(session: Session, spec: Spec, exact: bool) -> None:
     """A trial inference: the answers are finite, and an image's do not depend on its batch."""
-    ((name, (_, shape)),) = session.signature.inputs.items()
+    (name, (_, shape)), *others = session.signature.inputs.items()
     pixels = np.random.default_rng(0).integers(0, 256, [2, *shape[1:]], np.uint8)
     images = pixels if spec.get("compact") else pixels / np.float32(255)
-    together, alone = session({name: images}), session({name: images[1:]})
+    feed = {name: images} | {other: np.zeros((2, 1), np.float32) for other, _ in others}
+    together, alone = session(feed), session({key: rows[1:] for key, rows in feed.items()})
     if not np.isfinite(together).all():
         raise BuildError("a trial inference gives NaN or infinity; did its training diverge?")
     if len(together) != 2 or not np.allclose(together[1:, :, :5], alone[:, :, :5], 1e-2, 1e-2):

@@ -6,6 +6,7 @@ from onnx import TensorProto
 
 from ensembay.graphs import BATCH, Graph, Shape, graft, rename
 from ensembay.repository.onnx_rules import signature_of
+from ensembay.yolo.head import CONFIDENCE
 from ensembay.yolo.network import IMAGES, OUTPUT
 
 PIXELS, CANDIDATES = "pixels", "candidates"
@@ -30,12 +31,16 @@ def raw_form(network: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def compact_form(network: onnx.ModelProto, has_best_class: bool) -> onnx.ModelProto:
-    """Bytes in, and only each row's best class out: 1.8 MB cross to the device, not 13.5 MB."""
+    """Bytes in, and only each row's best class out: 1.8 MB cross to the device, not 13.5 MB.
+
+    A graph may leave the score and class of a row at 0 if it cannot pass the confidence.
+    """
     signature = signature_of(network)
     _, _, height, width = signature.inputs[IMAGES].shape
     _, rows, columns = signature.outputs[OUTPUT].shape
     before, after = Graph("ensembay_in"), Graph("ensembay_out")
     pixels = before.input([BATCH, height, width, 3], np.uint8, PIXELS)
+    before.input([BATCH, 1], name=CONFIDENCE)
     values = before.op("Cast", pixels, to=TensorProto.FLOAT)
     planes = before.op("Transpose", values, perm=[0, 3, 1, 2])
     rename(network.graph, {IMAGES: before.op("Div", planes, np.array(255.0))})

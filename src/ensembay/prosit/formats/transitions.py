@@ -44,13 +44,7 @@ _COLUMNS = [
 ]
 _USERS_TEXT = ("ProteinId", "GeneName")
 
-_ION_COLUMNS = {
-    "Annotation": pa.array(map("{}{}^{}".format, ION_TYPES, ION_NUMBERS, ION_CHARGES), pa.string()),
-    "FragmentType": pa.array(ION_TYPES),
-    "FragmentCharge": pa.array(ION_CHARGES, pa.int32()),
-    "FragmentSeriesNumber": pa.array(ION_NUMBERS, pa.int32()),
-    "FragmentLossType": pa.repeat("noloss", SLOT_COUNT),
-}
+_ANNOTATIONS = list(map("{}{}^{}".format, ION_TYPES, ION_NUMBERS, ION_CHARGES))
 
 
 def write_tsv(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Provenance) -> None:
@@ -91,7 +85,12 @@ def _values(batch: LibraryBatch, provenance: Provenance) -> dict[str, pa.Array]:
     energies = pa.array(precursors.energies, from_pandas=True)
     group = text.join(modified, text.integers(precursors.charges))
     not_predicted = pa.nulls(len(precursors), pa.float32())
-    return _ION_COLUMNS | {
+    return {
+        "Annotation": pa.array(_ANNOTATIONS),
+        "FragmentType": pa.array(ION_TYPES),
+        "FragmentCharge": pa.array(ION_CHARGES, pa.int32()),
+        "FragmentSeriesNumber": pa.array(ION_NUMBERS, pa.int32()),
+        "FragmentLossType": pa.repeat("noloss", SLOT_COUNT),
         "PrecursorMz": pa.array(batch.precursor_mz),
         "ProductMz": pa.array(batch.mz),
         "ProteinId": pa.array(precursors.proteins, pa.string()),
