@@ -46,11 +46,11 @@ def test_a_row_does_not_depend_on_its_batch(data, reference, device):
 
 
 def test_fp16_stays_close(data, reference):
-    half = weights.halve(MODEL, timstof(data, Device.CUDA))
-    assert half.ByteSize() < 7e6
+    full = timstof(data, Device.CUDA)
+    half = weights.halve(MODEL, full)
+    assert half.ByteSize() < 0.51 * full.ByteSize()
     raw = weights.Session(half)(feed(reference, slice(None)))
     angles = fragments.spectral_angle(np.maximum(raw, 0), reference["intensities"])
-    print(np.median(angles), angles.min())
     assert np.median(angles) > 0.999
     assert angles.min() > 0.98
 
