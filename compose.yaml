@@ -1,0 +1,107 @@
+# docker compose up                          the GPU server, then the example clients against it
+# docker compose up proxy                    replicas behind a proxy instead
+# docker compose --profile monitoring up     Prometheus and Grafana as well
+#
+# Without a GPU, add: -f compose.yaml -f deploy/compose.cpu.yaml
+# docs/deployment.md lists the variables.
+name: ensembay
+
+x-server: &server
+  image: ensembay:${TRITON_TAG:-26.08}
+  pull_policy: never # it is built here, and a registry's image of that name is not ours
+  build:
+    context: .
+    dockerfile: deploy/Dockerfile
+    args:
+      TRITON_TAG: ${TRITON_TAG:-26.08}
+      BASE_IMAGE: ${BASE_IMAGE:-nvcr.io/nvidia/tritonserver:${TRITON_TAG:-26.08}-py3}
+  environment:
+    ENSEMBAY_DEVICE: ${ENSEMBAY_DEVICE:-cuda}
+    ENSEMBAY_OFFLINE: ${ENSEMBAY_OFFLINE:-}
+    ENSEMBAY_YOLO: ${ENSEMBAY_YOLO:-}
+  volumes:
+    - cache:/var/cache/ensembay # downloaded weights and TensorRT engines
+    - ${ENSEMBAY_WEIGHTS:-weights}:/weights:ro # your own folder, searched before any download
+  shm_size: 2gb # tensors reach Python steps through it, and Docker's 64 MB fit no YOLO batch
+  init: true
+  cap_drop: [ALL]
+  security_opt: [no-new-privileges:true]
+  restart: unless-stopped
+  stop_grace_period: 40s # 20 s to drain, and then Triton unloads
+
+x-gpus: &gpus
+  reservations:
+    devices: [{ driver: nvidia, count: all, capabilities: [gpu] }]
+
+services:
+  server:
+    <<: *server
+    ports:
+      - ${ENSEMBAY_HOST:-127.0.0.1}:${HTTP_PORT:-8000}:8000
+      - ${ENSEMBAY_HOST:-127.0.0.1}:${GRPC_PORT:-8001}:8001
+      - ${ENSEMBAY_HOST:-127.0.0.1}:${METRICS_PORT:-8002}:8002
+    deploy:
+      resources: *gpus
+
+  client:
+    image: ${SDK_IMAGE:-nvcr.io/nvidia/tritonserver:${TRITON_TAG:-26.08}-py3-sdk}
+    user: "1000:1000"
+    depends_on:
+      server: { condition: service_healthy }
+    volumes:
+      - ./clients:/clients:ro
+      - ./src/ensembay/yolo/coffee.jpg:/coffee.jpg:ro
+    command: [sh, /clients/run_all.sh, server, /coffee.jpg]
+
+  replica:
+    <<: *server
+    profiles: [replicas]
+    deploy:
+      replicas: ${REPLICAS:-2}
+      resources: *gpus
+
+  proxy:
+    profiles: [replicas]
+    image: ${PROXY_IMAGE:-haproxy:3.2}
+    command: [haproxy, -W, -db, -f, /haproxy.cfg]
+    depends_on:
+      replica: { condition: service_healthy }
+    environment:
+      PROXY_HOST: ${PROXY_HOST:-127.0.0.1}
+      PROXY_CERTIFICATE: ${PROXY_CERTIFICATE:-}
+      ENSEMBAY_TOKEN: ${ENSEMBAY_TOKEN:-}
+    volumes:
+      - ./deploy/haproxy.cfg:/haproxy.cfg:ro
+      - ${PROXY_CERTIFICATE:-/dev/null}:/certificate.pem:ro
+    ports:
+      - ${PROXY_HOST:-127.0.0.1}:${PROXY_HTTP_PORT:-9000}:9000
+      - ${PROXY_HOST:-127.0.0.1}:${PROXY_GRPC_PORT:-9001}:9001
+    restart: unless-stopped
+
+  prometheus:
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    volumes:
+      - ./deploy/monitoring/prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      - metrics:/prometheus
+    ports: ["127.0.0.1:9090:9090"]
+    restart: unless-stopped
+
+  grafana:
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.0
+    depends_on: [prometheus]
+    environment: # whoever reaches this machine's loopback may look, and no one may change anything
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /dashboards/ensembay.json
+    volumes:
+      - ./deploy/monitoring/datasource.yaml:/etc/grafana/provisioning/datasources/ensembay.yaml:ro
+      - ./deploy/monitoring/dashboard.json:/dashboards/ensembay.json:ro
+    ports: ["127.0.0.1:3000:3000"]
+    restart: unless-stopped
+
+volumes:
+  cache:
+  weights:
+  metrics:

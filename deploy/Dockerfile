@@ -1,0 +1,33 @@
+# NVIDIA's Triton image, plus the Python packages that our steps import. It holds no weights:
+# `ensembay serve` fetches them, fits the repository to the machine, and then supervises Triton.
+ARG TRITON_TAG=26.08
+ARG BASE_IMAGE=nvcr.io/nvidia/tritonserver:${TRITON_TAG}-py3
+FROM ${BASE_IMAGE}
+
+# The packages get a folder of their own, so that none of the image's is replaced. This onnxruntime
+# only checks converted weights; NVIDIA's native backend serves them.
+COPY . /opt/ensembay/source
+RUN python3 -m pip install --no-cache-dir --target /opt/ensembay/packages \
+        --constraint /opt/ensembay/source/requirements.lock \
+        "/opt/ensembay/source[steps]" onnxruntime \
+    && install -d -o 1000 -g 1000 /var/cache/ensembay /weights
+
+# The tag decides which flags Triton gets.
+ARG TRITON_TAG
+ENV TRITON_TAG=${TRITON_TAG} \
+    PATH=/opt/ensembay/packages/bin:${PATH} \
+    PYTHONPATH=/opt/ensembay/packages \
+    HOME=/tmp \
+    ENSEMBAY_TRITONSERVER=/opt/tritonserver/bin/tritonserver \
+    ENSEMBAY_HOME=/var/cache/ensembay \
+    ENSEMBAY_WEIGHTS=/weights
+
+USER 1000:1000
+EXPOSE 8000 8001 8002 8003
+
+# Port 8003 answers 200 only while real inferences succeed. The first start may download weights
+# and build TensorRT engines.
+HEALTHCHECK --interval=5s --timeout=10s --start-period=30m --retries=3 \
+    CMD ["python3", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8003); c.request('GET', '/'); raise SystemExit(c.getresponse().status != 200)"]
+
+CMD ["ensembay", "serve", "--host=0.0.0.0", "--health-port=8003"]

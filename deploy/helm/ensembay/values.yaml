@@ -1,0 +1,52 @@
+image:
+  # Build deploy/Dockerfile and push it to a registry that the cluster can read.
+  repository: ensembay
+  tag: "26.08"
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# cuda, tensorrt or cpu.
+device: cuda
+# GPUs for each pod, unless the device is cpu.
+gpus: 1
+# Only these models. Empty serves all whose weights can be had.
+models: []
+# More options for `ensembay serve`, such as --yolo=yolov5m or --precision=fp16.
+extraArgs: []
+# More variables, such as ENSEMBAY_OFFLINE or HTTPS_PROXY.
+env: {}
+
+# Without autoscaling.
+replicas: 2
+
+# Instances and threads follow from the CPU limit. Shared memory counts towards the memory limit.
+resources:
+  requests: { cpu: "8", memory: 16Gi }
+  limits: { cpu: "8", memory: 16Gi }
+sharedMemory: 2Gi
+
+weights:
+  # A claim for downloaded weights and TensorRT engines. It must be ReadWriteMany for pods on
+  # several nodes. Without one, each new pod downloads its own.
+  existingClaim: ""
+
+service:
+  # A headless service lists every pod, for clients and proxies that balance gRPC themselves.
+  headless: false
+
+# How long the first start may take, with downloads and TensorRT builds.
+startupSeconds: 1800
+
+disruptionBudget:
+  maxUnavailable: 1
+
+# Needs Prometheus, and prometheus-adapter with ../prometheus-adapter.yaml.
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 8
+  queueMilliseconds: 50
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
