@@ -2,7 +2,7 @@
 # Prepares ensembay's own Python environment, then hands over to the `ensembay` command.
 #
 #   ./run.sh                   run each pipeline on a sample and save pictures
-#   ./run.sh --tr [OPTIONS]    serve until interrupted (options: ./run.sh serve --help)
+#   ./run.sh --tr [OPTIONS]    serve until interrupted, in a container where Docker has a GPU
 #   ./run.sh --test [ARGS]     run all tests, or pytest with ARGS
 #   ./run.sh COMMAND ...       run `ensembay COMMAND ...`
 set -euo pipefail
@@ -89,7 +89,7 @@ log=$root/.venv-uv.log
 install "$extra"
 case ${1:-} in
   "") exec "$venv/bin/ensembay" demo ;;
-  --tr) exec "$venv/bin/ensembay" serve "${@:2}" ;;
+  --tr) exec "$venv/bin/ensembay" serve --engine auto "${@:2}" ;;
   --test)
     install dev
     cd "$root"

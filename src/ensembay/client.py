@@ -1,5 +1,6 @@
 """The gRPC connection under the typed clients: deadlines, retries and clear errors."""
 
+import os
 import random
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,6 +24,8 @@ _CHANNEL_OPTIONS = [
     # gRPC's own wait before it reconnects grows to two minutes, and is shared within a process.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
+    # A name with several addresses, such as a headless Kubernetes service's, uses them all.
+    ("grpc.lb_policy_name", "round_robin"),
     ("grpc.use_local_subchannel_pool", 1),
 ]
 _CONTROL_TIMEOUT_S = 10.0
@@ -36,13 +39,32 @@ class Connection:
 
     A request may take `timeout` seconds. If the server is overloaded or goes away, the request is
     sent again, with growing pauses, for up to `retry_for` seconds.
+
+    `url` is HOST:GRPC_PORT, or https://HOST:GRPC_PORT for TLS. For a proxy, `token` defaults to
+    $ENSEMBAY_TOKEN, and `ca_file`, the certificate to trust, to $ENSEMBAY_CA_FILE.
     """
 
-    def __init__(self, url: str, *, timeout: float = 300.0, retry_for: float = 120.0) -> None:
+    def __init__(
+        self,
+        url: str,
+        *,
+        timeout: float = 300.0,
+        retry_for: float = 120.0,
+        token: str | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
+    ) -> None:
         self.url = url
         self.timeout = timeout
         self.retry_for = retry_for
-        self._triton = triton.InferenceServerClient(url, channel_args=_CHANNEL_OPTIONS)
+        scheme, _, address = url.rstrip("/").rpartition("://")
+        self._triton = triton.InferenceServerClient(
+            address,
+            ssl=scheme.lower() == "https",
+            root_certificates=ca_file or os.environ.get("ENSEMBAY_CA_FILE") or None,
+            channel_args=_CHANNEL_OPTIONS,
+        )
+        token = token or os.environ.get("ENSEMBAY_TOKEN")
+        self._headers = {"authorization": f"Bearer {token}"} if token else {}
         self._configs: dict[str, ModelConfig] = {}
         self._has_answered = False
         self._is_closed = False
@@ -124,7 +146,7 @@ class Connection:
         give_up, pause = None, 0.05
         while True:
             try:
-                result = method(*args, **kwargs, client_timeout=timeout)
+                result = method(*args, **kwargs, headers=self._headers, client_timeout=timeout)
             except InferenceServerException as error:
                 give_up = give_up or time.monotonic() + self.retry_for
                 # A server that never answered is more likely a wrong address than a restart.
@@ -141,6 +163,8 @@ class Connection:
         status = _status(error)
         if status == "INVALID_ARGUMENT":
             return InputError(error.message())
+        if status == "UNAUTHENTICATED":
+            return ServerError(f"{self.url} wants another token; set ENSEMBAY_TOKEN", status)
         if status == "UNAVAILABLE" and not self._has_answered:
             return ServerError(
                 f"no Triton answers at {self.url}; start one with `ensembay serve`, and give its "

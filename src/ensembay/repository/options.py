@@ -31,6 +31,7 @@ class BuildOptions:
     source: Path = field(default_factory=bundled_models)
     weights: Path | None = field(default_factory=_weights_folder)
     yolo: str | None = field(default_factory=lambda: os.environ.get("ENSEMBAY_YOLO") or None)
+    may_download: bool = True
     image_size: int | None = None
     constants: Sequence[str] = ()  # each MODEL.NAME=VALUE
     device: Device = Device.CPU

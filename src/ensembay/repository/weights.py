@@ -93,6 +93,8 @@ def fetch(relative: Path, url: str, checksum: str, licence: str, options: BuildO
 
     cached = cache_home() / "weights" / relative
     try:
+        if not (options.may_download or cached.is_file()):
+            raise WeightsUnavailableError("it was not tried")
         download(url, checksum, cached, f"Downloading {url}\nLicence: {licence}")
     except WeightsUnavailableError as error:
         place = options.weights / relative if options.weights else cached

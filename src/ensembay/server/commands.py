@@ -1,16 +1,23 @@
 """The commands that run and examine a server."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from ensembay import options
+from ensembay import images, options, terminal
 from ensembay.repository.options import BuildOptions
 from ensembay.server.addresses import LOOPBACK, Addresses
+from ensembay.server.docker import serve_in_container
+from ensembay.server.doctor import examine
+from ensembay.server.engines import Engine, choose_engine
+from ensembay.server.installation import is_native
 from ensembay.target import needing_server_extra
 
 app = typer.Typer()
+
+_STYLES = {"ok": "green", "note": "yellow", "problem": "red"}
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535)]
@@ -20,7 +27,11 @@ Port = Annotated[int, typer.Option(min=1, max=65535)]
 @options.with_build_options()
 def serve(
     settings: BuildOptions,
+    context: typer.Context,
     source: options.Source = None,
+    engine: Annotated[
+        Engine, typer.Option(help="auto is docker where Docker has a GPU, and otherwise local.")
+    ] = Engine.LOCAL,
     host: Host = LOOPBACK,
     http_port: Port = 8000,
     grpc_port: Port = 8001,
@@ -40,7 +51,48 @@ def serve(
 ) -> None:
     """Build the repository and serve it until interrupted."""
     addresses = Addresses(host, http_port, grpc_port, metrics_port, health_port)
-    with needing_server_extra():
-        from ensembay.server.serve import Serving, serve
+    addresses.require_free()
+    choice = choose_engine(engine, settings.device if context.params["device"] else None)
+    settings = replace(settings, device=choice.device)
+    if not is_native():
+        where = f"docker, image {choice.tag}" if choice.tag else "local"
+        terminal.note(f"Engine: {where} ({choice.reason})")
+        _warn_if_open(addresses, choice.tag or images.OLDEST_TAG)
     with suppress(SystemExit):  # a signal is the normal way to end
+        if choice.tag:
+            flags = [f"--drain-timeout={drain_timeout}", *["--verbose"] * verbose]
+            flags += [f"--triton-flag={flag}" for flag in triton_flag or ()]
+            flags += [f"--models={name}" for name in models or ()]
+            serve_in_container(addresses, settings, flags, choice.tag)
+            return
+        with needing_server_extra():
+            from ensembay.server.serve import Serving, serve
         serve(Serving(addresses, drain_timeout, verbose, triton_flag or ()), settings, models or ())
+
+
+def _warn_if_open(addresses: Addresses, tag: str) -> None:
+    if not addresses.is_loopback:
+        flaws = f", and has flaws that image {images.OLDEST_SAFE_TAG} fixes"
+        terminal.warn(
+            f"--host {addresses.host} lets others reach this server. It asks for no password"
+            f"{flaws * (tag < images.OLDEST_SAFE_TAG)}. See docs/security.md."
+        )
+
+
+@app.command()
+@options.with_build_options("weights", "yolo", "device")
+def doctor(
+    settings: BuildOptions,
+    host: Host = LOOPBACK,
+    http_port: Port = 8000,
+    grpc_port: Port = 8001,
+    metrics_port: Port = 8002,
+) -> None:
+    """Say what this machine can run, and how to fix the rest. Exits with 1 on a problem."""
+    findings = list(examine(Addresses(host, http_port, grpc_port, metrics_port), settings))
+    for topic, level, text, fix in findings:
+        terminal.out.print(f"{level:<8}{topic:<15}{text}", style=_STYLES[level])
+        if fix:
+            terminal.out.print(f"{'':<23}fix: {fix}")
+    if any(finding.level == "problem" for finding in findings):
+        raise typer.Exit(1)

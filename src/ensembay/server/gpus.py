@@ -2,8 +2,11 @@
 
 import csv
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from ensembay import images
 
 _FIELDS = "name,driver_version,memory.total"
 
@@ -47,3 +50,21 @@ def read_gpus() -> Gpus:
 
 def _gpu(name: str, driver: str, memory: str, capability: str = "") -> Gpu:
     return Gpu(name, driver, memory, float(capability) if capability[:1].isdigit() else None)
+
+
+def why_not_runnable(tag: str, gpus: Sequence[Gpu]) -> str:
+    """What keeps this image from using these GPUs. Empty if nothing does."""
+    image = images.image(tag)
+    for gpu in gpus:
+        if int(gpu.driver.split(".")[0]) < image.min_driver:
+            needs = f"driver {image.min_driver} for CUDA {image.cuda}"
+            return f"image {tag} needs {needs}, and this is {gpu.driver}"
+        if (gpu.compute_capability or 0) < image.min_compute_capability:
+            needs = f"compute capability {image.min_compute_capability}"
+            return f"image {tag} needs {needs}, and {gpu.name} has {gpu.compute_capability}"
+    return ""
+
+
+def runnable_tags(gpus: Sequence[Gpu]) -> list[str]:
+    """Oldest first."""
+    return [tag for tag in images.IMAGES if not why_not_runnable(tag, gpus)]

@@ -1,9 +1,10 @@
 """Find the Triton to run: the one in NVIDIA's image, or else the one in its wheel."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ensembay import images
@@ -35,7 +36,18 @@ def find_triton(folder: Path, device: Device) -> Launcher:
 @contextmanager
 def run_folder() -> Iterator[Path]:
     """Scratch space for one server. It is in the cache because /tmp may forbid programs."""
+    import fcntl  # the client also runs on Windows, which lacks it
+
     parent = cache_home() / "run"
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
+    for lock_file in parent.glob("*/in-use"):  # a server that was killed has left its folder
+        with suppress(OSError), lock_file.open("r+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(lock_file.parent)
+    with (
+        tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder,
+        Path(folder, "lock").open("w") as lock,
+    ):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        Path(lock.name).rename(Path(folder, "in-use"))
         yield Path(folder)

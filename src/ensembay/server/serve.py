@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from rich import box
 from rich.table import Table
 
-from ensembay import images, terminal
+from ensembay import terminal
 from ensembay.repository.build import Built, build
 from ensembay.repository.config import read_repository
 from ensembay.repository.options import BuildOptions
 from ensembay.server.addresses import Addresses
 from ensembay.server.health import Probe
 from ensembay.server.health_port import answering_health
-from ensembay.server.installation import find_triton, is_native, run_folder
+from ensembay.server.installation import find_triton, run_folder
 from ensembay.server.process import TritonProcess
 from ensembay.server.supervisor import Supervisor
 
@@ -30,13 +30,6 @@ class Serving:
 def serve(serving: Serving, options: BuildOptions, models: Sequence[str]) -> None:
     """Serve until a signal ends the program."""
     addresses = serving.addresses
-    addresses.require_free()
-    if not (addresses.is_loopback or is_native()):
-        terminal.warn(
-            f"--host {addresses.host} lets others reach this server. It asks for no password, and "
-            f"its Triton has vulnerabilities that image {images.OLDEST_SAFE_TAG} fixes. "
-            "See docs/security.md."
-        )
     with ExitStack() as stack:
         folder = stack.enter_context(run_folder())
         launcher = replace(find_triton(folder, options.device), extra_flags=serving.triton_flags)

@@ -1,0 +1,94 @@
+"""Ask Docker what it can do, and serve through the checkout's compose.yaml."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ensembay import images
+from ensembay.errors import ServerError
+from ensembay.files import bundled_models
+from ensembay.repository.options import BuildOptions, Device
+from ensembay.server.addresses import Addresses
+from ensembay.server.gpus import ask
+
+_CHECKOUT = bundled_models().parent
+_HEALTH_PORT = 8003  # as in deploy/Dockerfile
+
+
+@dataclass(frozen=True)
+class Docker:
+    version: str = ""
+    problem: str = ""  # why containers cannot be run
+    has_toolkit: bool = False  # NVIDIA's, which hands a GPU to a container
+
+
+def read_docker() -> Docker:
+    succeeded, version = ask("docker", "version", "--format", "{{.Server.Version}}")
+    if not succeeded:
+        return Docker(problem=version)
+    if not ask("docker", "compose", "version")[0]:
+        return Docker(version, "Docker has no Compose plugin")
+    _, runtimes = ask("docker", "info", "--format", "{{json .Runtimes}}")
+    has_hook = shutil.which("nvidia-container-runtime-hook") is not None
+    return Docker(version, has_toolkit='"nvidia"' in runtimes or has_hook)
+
+
+def serve_in_container(
+    addresses: Addresses, options: BuildOptions, flags: Sequence[str], tag: str
+) -> None:
+    """Run the `server` service until it ends or we are interrupted, and then remove it."""
+    if not (_CHECKOUT / "compose.yaml").is_file():
+        raise ServerError("--engine docker needs compose.yaml, so run it from a checkout")
+    variables = {f"{name.upper()}_PORT": str(port) for name, port in addresses.triton_ports.items()}
+    variables |= {"ENSEMBAY_HOST": addresses.host, images.TAG_VARIABLE: tag}
+    variables |= {"ENSEMBAY_WEIGHTS": str(options.weights.resolve()) if options.weights else ""}
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as override:
+        service = json.dumps({"services": {"server": _service(addresses, options, flags)}})
+        override.write(service.replace("$", "$$"))  # Compose would read variables in users' text
+        override.flush()
+        files = ["compose.yaml", *["deploy/compose.cpu.yaml"] * (options.device == Device.CPU)]
+        compose = ["docker", "compose", *(f"--file={name}" for name in [*files, override.name])]
+
+        def run(*arguments: str) -> int:
+            command = [*compose, *arguments]
+            return subprocess.call(command, cwd=_CHECKOUT, env=os.environ | variables)
+
+        try:
+            status = run("up", "--build", "--no-log-prefix", "--exit-code-from=server", "server")
+        finally:
+            run("rm", "--stop", "--force", "server")
+    if status:
+        raise ServerError(f"the container ended with status {status}; `ensembay doctor` may help")
+
+
+def _service(addresses: Addresses, options: BuildOptions, flags: Sequence[str]) -> dict[str, Any]:
+    """What `serve`'s options add to compose.yaml. The files that they name are mounted."""
+    command = ["ensembay", "serve", "--host=0.0.0.0", f"--health-port={_HEALTH_PORT}", *flags]
+    command += [f"--device={options.device.value}", f"--precision={options.precision.value}"]
+    command += [f"--set={constant}" for constant in options.constants]
+    for name in ("image_size", "instances", "threads", "batch_size", "queue_delay", "max_queue"):
+        if (value := getattr(options, name)) is not None:
+            command.append(f"--{name.replace('_', '-')}={value}")
+
+    mounts = {}
+    if options.yolo and (file := Path(options.yolo).expanduser()).is_file():
+        mounts[f"/yolo/{file.name}"] = file
+        command.append(f"--yolo=/yolo/{file.name}")
+    elif options.yolo:
+        command.append(f"--yolo={options.yolo}")
+    if options.source != bundled_models():
+        mounts["/source"] = options.source
+        command.append("/source")
+    volumes = [
+        {"type": "bind", "source": str(path.resolve()), "target": target, "read_only": True}
+        for target, path in mounts.items()
+    ]
+    health = addresses.health_port
+    ports = [f"{addresses.host}:{health}:{_HEALTH_PORT}"] if health else []
+    return {"command": command, "volumes": volumes, "ports": ports, "restart": "no"}
