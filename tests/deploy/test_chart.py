@@ -1,0 +1,62 @@
+"""The Helm chart, and the metrics that it and the dashboard rely on."""
+
+import json
+import re
+import shutil
+
+import kubernetes_validate
+import pytest
+import yaml
+from support import ROOT, run
+from support.servers import http
+
+from ensembay import images
+
+CHART = ROOT / "deploy/helm/ensembay"
+EVERYTHING = (
+    "autoscaling.enabled=true,weights.existingClaim=mine,service.headless=true,device=tensorrt,"
+    "gpus=2,models={yolov5_detect},extraArgs={--yolo=yolov5m},env.ENSEMBAY_OFFLINE=1"
+)
+
+needs_helm = pytest.mark.skipif(not shutil.which("helm"), reason="needs helm")
+
+
+def rendered(values):
+    text = run("helm", "template", "lab", CHART, "--set", values).stdout
+    return {document["kind"]: document for document in yaml.safe_load_all(text)}
+
+
+@needs_helm
+@pytest.mark.parametrize(
+    ("values", "gpus"), [("replicas=2", "1"), ("device=cpu", None), (EVERYTHING, "2")]
+)
+def test_the_chart_is_valid(values, gpus):
+    run("helm", "lint", "--strict", CHART, "--set", values)
+    documents = rendered(values)
+    for document in documents.values():
+        kubernetes_validate.validate(document, "1.32", strict=True)
+    assert {"Deployment", "Service", "PodDisruptionBudget"} <= documents.keys()
+    (container,) = documents["Deployment"]["spec"]["template"]["spec"]["containers"]
+    assert container["resources"]["limits"].get("nvidia.com/gpu") == gpus
+
+
+@needs_helm
+def test_an_unknown_device_is_refused():
+    assert "device" in run("helm", "template", CHART, "--set", "device=gpu", status=1).stderr
+
+
+@needs_helm
+def test_every_metric_that_is_named_is_exported(server):
+    texts = [
+        json.dumps(rendered(EVERYTHING)["HorizontalPodAutoscaler"]),
+        (ROOT / "deploy/helm/prometheus-adapter.yaml").read_text(),
+        (ROOT / "deploy/monitoring/dashboard.json").read_text(),
+    ]
+    exported = set(re.findall(r"^nv_\w+", http(f"http://{server.metrics}/metrics")[1], re.M))
+    for text in texts:
+        assert set() < set(re.findall(r"nv_\w+", text)) <= exported
+
+
+@pytest.mark.parametrize("file", ["compose.yaml", "deploy/Dockerfile", CHART / "values.yaml"])
+def test_one_default_image_tag(file):
+    assert set(re.findall(r"\b2\d\.\d\d\b", (ROOT / file).read_text())) == {images.DEFAULT_TAG}
