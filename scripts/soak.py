@@ -77,7 +77,9 @@ def soak(works: dict[str, Work], server: psutil.Process, seconds: float) -> list
     with ThreadPoolExecutor(len(works)) as pool:
         threads = [pool.submit(repeat, name) for name in works]
         try:
-            while (time.monotonic() < end or AT_LEAST - done) and not any(t.done() for t in threads):
+            while (time.monotonic() < end or AT_LEAST - done) and not any(
+                t.done() for t in threads
+            ):
                 time.sleep(5)
                 memory.append(sum(p.memory_info().rss for p in [server, *server.children()]) / 1e6)
         finally:

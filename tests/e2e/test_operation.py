@@ -155,7 +155,9 @@ def test_a_flood_of_peptides_gets_503():
 
 def test_a_model_that_fails_to_load_is_named_with_its_cause(tmp_path):
     source = write(tmp_path, python_model("broken", "import no_such_package", X, Y))
-    ports = [f"--{n}-port={p}" for n, p in zip(("http", "grpc", "metrics"), free_ports(3), strict=True)]
+    ports = [
+        f"--{n}-port={p}" for n, p in zip(("http", "grpc", "metrics"), free_ports(3), strict=True)
+    ]
     done = ensembay("serve", source, *ports, status=1)
     assert "model broken: ModuleNotFoundError: No module named 'no_such_package'" in done.stderr
 

@@ -51,7 +51,7 @@ def draw(path: Path, model: str, measurements: Sequence[Measurement]) -> None:
     rate.set_xticks(clients, list(map(str, clients)))
     rate.minorticks_off()
     rate.legend(frameon=False)
-    latency.set(xlabel="Concurrency", ylabel="Latency in ms: p50, shaded to p99", yscale="log")
+    latency.set(xlabel="Concurrency", ylabel="Latency in ms: p50, shaded to p99", ylim=(0, None))
     figure.suptitle(model, parse_math=False)
     with whole_file(path) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)

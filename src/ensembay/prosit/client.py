@@ -16,6 +16,7 @@ DEFAULT_INTENSITY_MODEL = "Prosit_2020_intensity_HCD"
 DEFAULT_IRT_MODEL = "Prosit_2019_irt"
 
 _SEQUENCES, _CHARGES, _ENERGIES = "peptide_sequences", "precursor_charges", "collision_energies"
+_MAX_STRETCH = 4
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class PeptideClient(Connection):
             return rows, self.infer(model, {n: x[rows] for n, x in inputs.items()}, list(widths))
 
         size, in_flight = self.pace(model)
+        # A network needs enough distinct peptides in a batch, so repeated ones make it longer.
+        size *= min(len(sequences) // max(len(set(sequences)), 1), _MAX_STRETCH)
         batches = grouped_batches(sequences, size, self.config(model).max_batch_size)
         for rows, answer in in_order(send, batches, in_flight):
             for name, values in answer.items():

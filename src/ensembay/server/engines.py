@@ -29,7 +29,9 @@ def choose_engine(engine: Engine, device: Device | None) -> Choice:
         return Choice(device or Device.CPU, None, "as asked")
     docker, found = read_docker(), read_gpus()
     tags = runnable_tags(found.gpus)
-    tag = images.checked_tag(os.environ.get(images.TAG_VARIABLE) or max(tags, default=images.DEFAULT_TAG))
+    tag = images.checked_tag(
+        os.environ.get(images.TAG_VARIABLE) or max(tags, default=images.DEFAULT_TAG)
+    )
     obstacle = docker.problem or found.problem or why_not_runnable(tag, found.gpus)
     if not (obstacle or docker.has_toolkit):
         obstacle = "the NVIDIA Container Toolkit is not installed"

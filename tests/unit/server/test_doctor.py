@@ -62,7 +62,12 @@ def doctor(*options, status):
         (ANCIENT, None, 1, ["this is 470.57.02", "--device cpu", "install Docker Engine"]),
         (NOT_LOADED, None, 0, ["couldn't communicate", "driver 580 or later"]),
         (MISMATCH, None, 0, ["version mismatch", "reboot"]),
-        (None, None, 0, ["nvidia-smi is not installed", "here for starter_intensity", "zenodo.org"]),
+        (
+            None,
+            None,
+            0,
+            ["nvidia-smi is not installed", "here for starter_intensity", "zenodo.org"],
+        ),
     ],
     ids=["current", "cuda12", "volta", "ancient", "not-loaded", "mismatch", "missing"],
 )
