@@ -6,7 +6,7 @@ bats_require_minimum_version 1.5.0
 setup_file() {
   export ROOT=$BATS_TEST_DIRNAME/../.. LOG=$BATS_FILE_TMPDIR/server.log
   read -r HTTP GRPC METRICS <<<"$PORTS"
-  "$ROOT/run.sh" --tr --yolo "$TINY_YOLO" --http-port "$HTTP" --grpc-port "$GRPC" \
+  "$ROOT/run.sh" --tr --device cpu --yolo "$TINY_YOLO" --http-port "$HTTP" --grpc-port "$GRPC" \
     --metrics-port "$METRICS" >"$LOG" 2>&1 3>&- &
   export SERVER=$! HTTP GRPC
   until grep -q "Serving on" "$LOG"; do

@@ -1,21 +1,59 @@
 import os
+import secrets
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from support import run
+from support import ROOT, run
+from support.docker_engine import docker_engine
 from support.images import RED, scene
+from support.peptides import random_peptides
 from support.servers import free_ports
+from support.stand_in import import_stand_in
 
 HERE = Path(__file__).parent
+BATS = "bats", "--timing", "--print-output-on-failure"
 
 pytestmark = pytest.mark.skipif(not shutil.which("bats"), reason="needs bats")
 
 
-def test_run_sh_and_the_example_clients(tiny_yolo, tmp_path):
+@pytest.fixture
+def settings(tiny_yolo, tmp_path):
     scene({(64, 128): RED}).save(tmp_path / "red.png")
-    settings = {"PYTHON": sys.executable, "PORTS": " ".join(map(str, free_ports(3)))}
-    settings |= {"TINY_YOLO": str(tiny_yolo), "RED_SQUARE": str(tmp_path / "red.png")}
-    done = run("bats", "--print-output-on-failure", HERE / "run.bats", env=os.environ | settings)
+    return {
+        "PYTHON": sys.executable,
+        "TINY_YOLO": str(tiny_yolo),
+        "RED_SQUARE": str(tmp_path / "red.png"),
+    }
+
+
+def test_run_sh_and_the_example_clients(settings):
+    settings["PORTS"] = " ".join(map(str, free_ports(3)))
+    done = run(*BATS, HERE / "run.bats", env=os.environ | settings)
     assert "skip" not in done.stdout
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.skipif(not shutil.which("haproxy"), reason="needs haproxy")
+def test_compose(settings, server, tiny_yolo, tmp_path):
+    local = run(sys.executable, ROOT / "clients/simple_grpc_infer_client.py", "--url", server.grpc)
+    (tmp_path / "peptides.txt").write_text("\n".join(random_peptides(10_000)) + "\n")
+    tiny_yolo.parent.chmod(0o755)
+    name = f"ensembay-test-{secrets.token_hex(4)}"
+    settings |= dict.fromkeys(
+        ["COMPOSE_PROJECT_NAME", "BASE_IMAGE", "SDK_IMAGE", "PROXY_IMAGE"], name
+    )
+    settings |= {
+        "TRITON_TAG": "24.99",  # flags as for the wheel's twin, and no tag that a user has built
+        "ENSEMBAY_WEIGHTS": str(tiny_yolo.parent),
+        "ENSEMBAY_YOLO": f"/weights/{tiny_yolo.name}",
+        "EXPECTED": local.stdout.strip(),
+        "PEPTIDES": str(tmp_path / "peptides.txt"),
+        "PORTS": " ".join(map(str, free_ports(5))),
+    }
+    with docker_engine() as (variables, enter):
+        import_stand_in(name, tmp_path, variables)
+        done = run(*enter, *BATS, HERE / "compose.bats", env=variables | settings)
+    print(done.stdout)
+    assert "not ok" not in done.stdout

@@ -18,7 +18,7 @@ def test_a_failed_build_leaves_the_last_one(tmp_path):
     build(tmp_path / "out", options)
     (options.source / "a/config.pbtxt").write_text("max_batch_size: eight")
     before = contents(tmp_path)
-    with pytest.raises(BuildError, match="config.pbtxt:1"):
+    with pytest.raises(BuildError, match=r"config\.pbtxt:1"):
         build(tmp_path / "out", options)
     with pytest.raises(WeightsUnavailableError, match="zenodo"):
         build(tmp_path / "out", BuildOptions(), ["Prosit_2019_irt"])
