@@ -30,8 +30,9 @@ _CHANNEL_OPTIONS = [
 ]
 _CONTROL_TIMEOUT_S = 10.0
 _UNHINTED_ROWS = 1000  # in a request to a network that prefers no batch size, as on a GPU
-# How Triton reports a step whose process died, and how a proxy reports a replica that did.
-_DEATH_SIGNS = ("is not healthy", "RST_STREAM")
+# How Triton reports a step that died or a model that it is unloading, and how a proxy reports a
+# replica that died.
+_DEATH_SIGNS = ("is not healthy", "has no available versions", "Server is stopping", "RST_STREAM")
 
 
 class Connection:
@@ -199,4 +200,5 @@ def _is_passing(error: InferenceServerException) -> bool:
     """Whether the server is overloaded, stopping or about to be restarted."""
     if _status(error) in ("UNAVAILABLE", "CANCELLED"):
         return True
-    return _status(error) == "INTERNAL" and any(sign in error.message() for sign in _DEATH_SIGNS)
+    has_sign = any(sign in error.message() for sign in _DEATH_SIGNS)
+    return has_sign and _status(error) in ("INTERNAL", "NOT_FOUND")

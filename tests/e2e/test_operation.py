@@ -127,9 +127,9 @@ def test_overload_is_refused_and_is_not_death(tmp_path):
     parameters { key: "health_probe" value { string_value: "{}" } }
     """
     source = write(tmp_path, python_model("slow", SLOW, X, Y, batch=1, extra=settings))
-    body = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 1], "data": [7]}]}
+    body = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 1], "data": [12]}]}
     with Server(source) as server, ThreadPoolExecutor(6) as pool:
-        # The two that get in take 14 s, so a health probe finds the queue full or long.
+        # A request outlasts the 10 s between health probes, so one finds the queue full or long.
         replies = [pool.submit(server.post, "slow", body) for _ in range(6)]
         while not all(reply.done() for reply in replies):
             assert server.is_healthy()
