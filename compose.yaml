@@ -25,7 +25,7 @@ x-server: &server
   shm_size: 2gb # tensors reach Python steps through it, and Docker's 64 MB fit no YOLO batch
   init: true
   cap_drop: [ALL]
-  security_opt: [no-new-privileges:true]
+  security_opt: [no-new-privileges]
   restart: unless-stopped
   stop_grace_period: 40s # 20 s to drain, and then Triton unloads
 

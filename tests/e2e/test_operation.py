@@ -153,13 +153,20 @@ def test_a_flood_of_peptides_gets_503():
         assert server.is_healthy()
 
 
-def test_a_model_that_fails_to_load_is_named_with_its_cause(tmp_path):
-    source = write(tmp_path, python_model("broken", "import no_such_package", X, Y))
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("import nothing", "model broken: ModuleNotFoundError: No module named 'nothing'"),
+        ("import os; os.abort()", "Triton did not start"),
+    ],
+)
+def test_a_model_that_fails_to_load_is_an_error_with_its_cause(tmp_path, code, cause):
+    source = write(tmp_path, python_model("broken", code, X, Y))
     ports = [
         f"--{n}-port={p}" for n, p in zip(("http", "grpc", "metrics"), free_ports(3), strict=True)
     ]
     done = ensembay("serve", source, *ports, status=1)
-    assert "model broken: ModuleNotFoundError: No module named 'no_such_package'" in done.stderr
+    assert cause in done.stderr
 
 
 def test_a_gpu_that_is_not_there_is_an_error(tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ teardown() {
 }
 
 @test "up builds, waits for a healthy server, and the clients get the right answers" {
-  compose up --detach
+  timeout 400 docker compose -f "$ROOT/compose.yaml" -f "$ROOT/deploy/compose.cpu.yaml" up --detach
   [[ $(health "$(compose ps -q server)") == healthy ]]
   [[ $(docker wait "$(compose ps -aq client)") == 0 ]]
   run -0 compose logs --no-log-prefix client

@@ -12,6 +12,8 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from ensembay.client import is_ready
 from ensembay.errors import ServerError
 from ensembay.repository.config import read_repository
@@ -19,6 +21,7 @@ from ensembay.server.addresses import Addresses
 from ensembay.server.launcher import Launcher
 
 _EXIT_TIMEOUT_S = 5
+_LOST_AFTER_S = 5  # a step that ends in good order is reaped at once
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # steps get their parallelism from instances
     # Keep freed memory for the next request. Faulting it in again doubles the cost of a decode.
@@ -41,6 +44,7 @@ class TritonProcess:
     ) -> None:
         self.addresses = addresses
         self._log: deque[str] = deque(maxlen=2000)
+        self._lost_since: dict[int, float] = {}
         shm_prefix = f"ensembay_{secrets.token_hex(6)}_"
         self._process = subprocess.Popen(
             [
@@ -74,7 +78,7 @@ class TritonProcess:
 
     def wait_until_ready(self) -> None:
         """Return when every model is loaded. If one fails, stop Triton and raise the cause."""
-        while self.is_running():
+        while self.is_running() and not self._has_lost_a_step():
             if is_ready(self.addresses.url("grpc")):
                 return
             time.sleep(0.05)
@@ -104,6 +108,19 @@ class TritonProcess:
             self._reaper.communicate()
         self._process.wait()
         self._reader.join(timeout=5)
+
+    def _has_lost_a_step(self) -> bool:
+        """Triton waits for ever for a step whose process ends before it has reported."""
+        lost = set()
+        with suppress(psutil.Error):
+            children = psutil.Process(self.pid).children()
+            lost = {child.pid for child in children if child.status() == psutil.STATUS_ZOMBIE}
+        now = time.monotonic()
+        self._lost_since = {pid: self._lost_since.get(pid, now) for pid in lost}
+        if any(now - since > _LOST_AFTER_S for since in self._lost_since.values()):
+            self._log.append("E0000 ] a step's process crashed as it started; try --verbose\n")
+            return True
+        return False
 
     def _read_log(self, verbose: bool) -> None:
         assert self._process.stdout is not None
