@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 from ensembay.errors import EnsembayError, InputError, ServerError
 
 if TYPE_CHECKING:
+    from ensembay.client import Connection
     from ensembay.prosit.client import PeptideClient, Spectra
     from ensembay.prosit.frames import predict
     from ensembay.target import local_server
     from ensembay.yolo.client import DetectionClient, Detections
 
 __all__ = [
+    "Connection",
     "DetectionClient",
     "Detections",
     "EnsembayError",
@@ -28,6 +30,7 @@ __all__ = [
 
 # Imported on first use, because every step's process imports this file and needs no gRPC.
 _MODULES = {
+    "Connection": "client",
     "DetectionClient": "yolo.client",
     "Detections": "yolo.client",
     "PeptideClient": "prosit.client",

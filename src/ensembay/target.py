@@ -40,15 +40,20 @@ class Target:
 @contextmanager
 def local_server(
     *models: str,
+    source: str | PathLike[str] | None = None,
     weights: str | PathLike[str] | None = None,
     yolo: str | PathLike[str] | None = None,
     device: str = "cpu",
 ) -> Iterator[str]:
-    """Serve these models on this machine for the length of a `with` block. Yields the URL."""
+    """Serve these models on this machine for the length of a `with` block. Yields the URL.
+
+    `source` is a folder of your own model folders.
+    """
     if device not in (devices := [known.value for known in Device]):
         raise InputError(f"there is no device {device!r}; choose from {', '.join(devices)}")
     defaults = BuildOptions()
     options = BuildOptions(
+        source=Path(source) if source else defaults.source,
         weights=Path(weights) if weights else defaults.weights,
         yolo=str(yolo) if yolo else defaults.yolo,
         device=Device(device),
