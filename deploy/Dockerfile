@@ -4,19 +4,22 @@ ARG TRITON_TAG=26.08
 ARG BASE_IMAGE=nvcr.io/nvidia/tritonserver:${TRITON_TAG}-py3
 FROM ${BASE_IMAGE}
 
-# The packages get a folder of their own, so that none of the image's is replaced. This onnxruntime
-# only checks converted weights; NVIDIA's native backend serves them.
+# The packages get a folder of their own, so that none of the image's is replaced. A .pth file puts
+# it first, because Triton's steps may ignore PYTHONPATH. This onnxruntime only checks converted
+# weights; NVIDIA's native backend serves them.
 COPY . /opt/ensembay/source
 RUN python3 -m pip install --no-cache-dir --target /opt/ensembay/packages \
         --constraint /opt/ensembay/source/requirements.lock \
         "/opt/ensembay/source[steps]" onnxruntime \
+    && site=$(python3 -c "import site; print(site.getsitepackages()[0])") \
+    && install -d "$site" \
+    && echo "import sys; sys.path.insert(0, '/opt/ensembay/packages')" >"$site/ensembay.pth" \
     && install -d -o 1000 -g 1000 /var/cache/ensembay /weights
 
 # The tag decides which flags Triton gets.
 ARG TRITON_TAG
 ENV TRITON_TAG=${TRITON_TAG} \
     PATH=/opt/ensembay/packages/bin:${PATH} \
-    PYTHONPATH=/opt/ensembay/packages \
     HOME=/tmp \
     ENSEMBAY_TRITONSERVER=/opt/tritonserver/bin/tritonserver \
     ENSEMBAY_HOME=/var/cache/ensembay \
