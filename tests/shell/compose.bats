@@ -57,6 +57,7 @@ teardown() {
   run -0 docker compose -f "$ROOT/compose.yaml" --profile monitoring config
   [[ $output == *"driver: nvidia"* && $output == *"ENSEMBAY_DEVICE: cuda"* ]]
   run -0 compose --profile replicas config
+  output=${output%%x-gpus:*} # the anchors follow the services
   [[ $output != *"driver: nvidia"* && $output != *"ENSEMBAY_DEVICE: cuda"* ]]
 }
 
@@ -76,8 +77,9 @@ teardown() {
 }
 
 @test "after a step is killed, the container serves again within a minute" {
-  step=$(docker top "$(compose ps -q server)" -o pid,args | awk '/Preprocess_charge_0_0/ {print $1}')
-  kill -KILL "$step" || skip "only root may end a container's process"
+  compose exec -T server python3 -c 'import psutil
+(step,) = (p for p in psutil.process_iter() if "Prosit_Preprocess_charge_0_0" in p.cmdline())
+step.kill()'
   run -1 predicts
   within 60 predicts
   [[ $(predicts) == "$EXPECTED" ]]
