@@ -9,12 +9,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import constants, images, library, peptides
+from benchmarks import constants, images, library, limit, peptides
 from benchmarks.rounds import Setting
 
 from ensembay.repository.options import Device
 
 BENCHMARKS = {
+    "limit": limit.matrix_products,
     "peptides": peptides.beside_tensorflow,
     "batching": peptides.beside_no_batching,
     "images": images.beside_plain_loop,
