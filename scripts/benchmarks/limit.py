@@ -15,4 +15,4 @@ def matrix_products(setting: Setting) -> None:
     g.output(g.op("MatMul", g.input(matrix.shape, name="x"), matrix), matrix.shape)
     session = onnxruntime.InferenceSession(g.model().SerializeToString())
     rates = [rate(2 * _SIDE**3, lambda: session.run(None, {"x": matrix})) for _ in range(40)]
-    print(f"matrix products on all cores: {np.median(rates) / 1e9:.0f} GFLOP/s", flush=True)
+    print(f"matrix products on all cores: {max(rates) / 1e9:.0f} GFLOP/s at best", flush=True)

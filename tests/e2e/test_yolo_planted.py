@@ -41,18 +41,15 @@ def test_boxes_come_back_in_original_pixels(client, mode, kind):
 @pytest.mark.parametrize("kind", ["JPEG", "TIFF", "WEBP"])
 @pytest.mark.parametrize(
     ("orientation", "stored"),
-    enumerate(
-        [
-            "FLIP_LEFT_RIGHT",
-            "ROTATE_180",
-            "FLIP_TOP_BOTTOM",
-            "TRANSPOSE",
-            "ROTATE_90",
-            "TRANSVERSE",
-            "ROTATE_270",
-        ],
-        start=2,
-    ),
+    [
+        (2, "FLIP_LEFT_RIGHT"),
+        (3, "ROTATE_180"),
+        (4, "FLIP_TOP_BOTTOM"),
+        (5, "TRANSPOSE"),
+        (6, "ROTATE_90"),
+        (7, "TRANSVERSE"),
+        (8, "ROTATE_270"),
+    ],
 )
 def test_exif_orientation(client, kind, orientation, stored):
     exif = Image.Exif()
