@@ -72,7 +72,7 @@ setup() {
 }
 
 @test "another platform is sent to Docker" {
-  printf '#!/bin/sh\necho Darwin\n' >uname
+  printf '#!/bin/sh\necho Darwin\n' >./uname
   chmod +x uname
   PATH=$PWD:$PATH run -1 "$ROOT/run.sh"
   [[ $output == *"Darwin"*"Use Docker instead"* ]]
