@@ -56,7 +56,7 @@ def serve(
     settings = replace(settings, device=choice.device)
     if not is_native():
         where = f"docker, image {choice.tag}" if choice.tag else "local"
-        terminal.note(f"Engine: {where} ({choice.reason})")
+        terminal.note(f"Engine: {where}. {choice.reason}".strip(". "))
         _warn_if_open(addresses, choice.tag or images.OLDEST_TAG)
     with suppress(SystemExit):  # a signal is the normal way to end
         if choice.tag:

@@ -26,7 +26,7 @@ class Choice(NamedTuple):
 def choose_engine(engine: Engine, device: Device | None) -> Choice:
     """`auto` takes the container where Docker has a GPU. A device that was named is kept."""
     if engine == Engine.LOCAL or (engine == Engine.AUTO and device == Device.CPU):
-        return Choice(device or Device.CPU, None, "as asked")
+        return Choice(device or Device.CPU, None, "")
     docker, found = read_docker(), read_gpus()
     tags = runnable_tags(found.gpus)
     tag = images.checked_tag(
