@@ -34,7 +34,7 @@ def ask(*command: str) -> tuple[bool, str]:
         return False, f"{command[0]} does not answer: {error}"
     if done.returncode:
         complaint = (done.stderr.strip() or done.stdout.strip()).partition("\n")[0]
-        return False, f"{command[0]} says: {complaint.rstrip('.')}"
+        return False, f"{command[0]} says: {complaint.rstrip('.?')}"
     return True, done.stdout.strip()
 
 
