@@ -8,7 +8,7 @@ from benchmarks.rounds import Setting, compare, rate
 from ensembay import DetectionClient
 from ensembay.concurrency import in_order
 from ensembay.server.private import private_server
-from ensembay.yolo.client import DETECT_MODEL
+from ensembay.yolo.client import DETECT_MODEL, images_in_flight
 from ensembay.yolo.letterbox import letterbox
 
 _PASSES = 4  # over the 40 photos, in each round
@@ -34,8 +34,7 @@ def beside_plain_loop(setting: Setting) -> None:
         return rate(len(files), lambda: list(map(plain, files)))
 
     with private_server([DETECT_MODEL], setting.options) as url, DetectionClient(url) as client:
-        rows, requests = client.pace(DETECT_MODEL)
-        in_flight = rows * requests + 2  # as `ensembay detect` does
+        in_flight = images_in_flight(client, DETECT_MODEL)
 
         def ours(seed: int) -> float:
             files = fresh(seed)

@@ -5,8 +5,12 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ensembay.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PICTURES = (".png", ".svg", ".pdf")
 
@@ -40,6 +44,11 @@ def require_picture(path: Path) -> None:
     if path.suffix.lower() not in PICTURES:
         raise InputError(f"{path} names no picture format; end it in {', '.join(PICTURES)}")
     require_writable(path)
+
+
+def save_picture(figure: "Figure", path: Path) -> None:
+    with whole_file(path) as partial:
+        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)
 
 
 @contextmanager

@@ -31,8 +31,8 @@ IMAGES = {
 }
 
 
-def chosen_tag() -> str:
-    return checked_tag(os.environ.get(TAG_VARIABLE) or DEFAULT_TAG)
+def chosen_tag(default: str = DEFAULT_TAG) -> str:
+    return checked_tag(os.environ.get(TAG_VARIABLE) or default)
 
 
 def checked_tag(tag: str) -> str:

@@ -12,7 +12,7 @@ import pytest
 from support import ensembay, wait_for
 from support.peptides import koina_inputs, random_peptides
 from support.repositories import python_model, write
-from support.servers import Server, free_ports
+from support.servers import Server, free_ports, port_flags
 
 from ensembay import PeptideClient
 from ensembay.client import Connection
@@ -175,10 +175,7 @@ def test_a_flood_of_peptides_gets_503():
 )
 def test_a_model_that_fails_to_load_is_an_error_with_its_cause(tmp_path, code, cause):
     source = write(tmp_path, python_model("broken", code, X, Y))
-    ports = [
-        f"--{n}-port={p}" for n, p in zip(("http", "grpc", "metrics"), free_ports(3), strict=True)
-    ]
-    done = ensembay("serve", source, *ports, status=1)
+    done = ensembay("serve", source, *port_flags(free_ports(3)), status=1)
     assert cause in done.stderr
 
 

@@ -20,6 +20,12 @@ def free_ports(count):
         return [listener.getsockname()[1] for listener in held]
 
 
+def port_flags(ports):
+    """The options for three ports, or for four with the health port."""
+    names = ("http", "grpc", "metrics", "health")[: len(ports)]
+    return [f"--{name}-port={port}" for name, port in zip(names, ports, strict=True)]
+
+
 def http(url, body=None, headers=None, **options):
     """The status and text of a GET, or of a POST of JSON. The status is None without a server."""
     request = urllib.request.Request(url, body and json.dumps(body).encode(), headers or {})
@@ -36,8 +42,7 @@ class Server:
     def __init__(self, *arguments, ports=None):
         self.ports = ports or free_ports(4)
         self.http, self.grpc, self.metrics, self.health = (f"127.0.0.1:{p}" for p in self.ports)
-        names = ("http", "grpc", "metrics", "health")
-        flags = [f"--{name}-port={port}" for name, port in zip(names, self.ports, strict=True)]
+        flags = port_flags(self.ports)
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [*ENSEMBAY, "serve", *map(str, arguments), *flags], stdout=self._log, stderr=self._log

@@ -9,7 +9,7 @@ from rich import box
 from rich.table import Table
 
 from ensembay.bench.load import Measurement
-from ensembay.files import whole_file
+from ensembay.files import save_picture, whole_file
 
 
 def tables(model: str, measurements: Sequence[Measurement]) -> tuple[Table, Table]:
@@ -53,8 +53,7 @@ def draw(path: Path, model: str, measurements: Sequence[Measurement]) -> None:
     rate.legend(frameon=False)
     latency.set(xlabel="Concurrency", ylabel="Latency in ms: p50, shaded to p99", ylim=(0, None))
     figure.suptitle(model, parse_math=False)
-    with whole_file(path) as partial:
-        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)
+    save_picture(figure, path)
 
 
 def _table(title: str, *headers: str) -> Table:

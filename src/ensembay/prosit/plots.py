@@ -9,7 +9,7 @@ from spectrum_utils import plot
 from spectrum_utils.fragment_annotation import FragmentAnnotation, PeakInterpretation
 from spectrum_utils.spectrum import MsmsSpectrum
 
-from ensembay.files import whole_file
+from ensembay.files import save_picture
 from ensembay.prosit.calibration import Fit
 from ensembay.prosit.fragments import precursor_mz, spectral_angle
 from ensembay.prosit.measured import Measured, Tolerance
@@ -78,8 +78,7 @@ def _axes(height: float) -> Axes:
 def _save(axes: Axes, path: Path, title: str) -> None:
     axes.set_title(title, parse_math=False)
     assert isinstance(axes.figure, Figure)
-    with whole_file(path) as partial:
-        axes.figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)
+    save_picture(axes.figure, path)
 
 
 def _annotated(

@@ -58,24 +58,20 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
 
         chosen: Repository = {name: models[name] for name in with_needs(models, wanted)}
         served = sorted({*wanted, *pipelines(chosen)})
-        settings: dict[str, BuildOptions] = {}
+        precisions: dict[str, Precision] = {}
         for name, model in chosen.items():
             _copy_files(model, folder / name)
             if model.has_weights_file:
                 network = weights.make_network(model, located[weights.origin(model)], options)
                 follow_network(chosen, name, network)
-                if options.precision == Precision.FP16:
-                    try:
-                        network = weights.halve(model, network)
-                    except BuildError as error:
-                        terminal.warn(f"{name} stays in FP32, because in FP16 {error}")
-                        settings[name] = replace(options, precision=Precision.FP32)
+                network, precisions[name] = _at_precision(model, network, options.precision)
                 (folder / name / "1").mkdir(exist_ok=True)
                 onnx.save(network, folder / name / "1" / "model.onnx")
+        cores = available_cores()
         for name, model in (chosen | constants.compile_constants(chosen, folder)).items():
             if model.config.ByteSize():
-                own = settings.get(name, options)
-                fit_to_machine(model, own, available_cores(), cache_home() / "tensorrt")
+                own = replace(options, precision=precisions.get(name, options.precision))
+                fit_to_machine(model, own, cores, cache_home() / "tensorrt")
                 (folder / name / CONFIG_FILE).write_text(config_text(model.config), "utf-8")
     return Built(output, served, left_out)
 
@@ -104,6 +100,18 @@ def _locate_weights(
             if origin in reasons:
                 missing.setdefault(reasons[origin], []).append(name)
     return located, missing
+
+
+def _at_precision(
+    model: Model, network: onnx.ModelProto, wanted: Precision
+) -> tuple[onnx.ModelProto, Precision]:
+    """The graph to serve, and the precision that it really has."""
+    if wanted == Precision.FP16:
+        try:
+            return weights.halve(model, network), wanted
+        except BuildError as error:
+            terminal.warn(f"{model.name} stays in FP32, because in FP16 {error}")
+    return network, Precision.FP32
 
 
 def _copy_files(model: Model, target: Path) -> None:

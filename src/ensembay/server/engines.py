@@ -1,6 +1,5 @@
 """Choose between NVIDIA's container and the local server."""
 
-import os
 from enum import Enum
 from typing import NamedTuple
 
@@ -28,10 +27,7 @@ def choose_engine(engine: Engine, device: Device | None) -> Choice:
     if engine == Engine.LOCAL or (engine == Engine.AUTO and device == Device.CPU):
         return Choice(device or Device.CPU, None, "")
     docker, found = read_docker(), read_gpus()
-    tags = runnable_tags(found.gpus)
-    tag = images.checked_tag(
-        os.environ.get(images.TAG_VARIABLE) or max(tags, default=images.DEFAULT_TAG)
-    )
+    tag = images.chosen_tag(max(runnable_tags(found.gpus), default=images.DEFAULT_TAG))
     obstacle = docker.problem or found.problem or why_not_runnable(tag, found.gpus)
     if not (obstacle or docker.has_toolkit):
         obstacle = "the NVIDIA Container Toolkit is not installed"

@@ -36,7 +36,7 @@ def find_triton(folder: Path, device: Device) -> Launcher:
 @contextmanager
 def run_folder() -> Iterator[Path]:
     """Scratch space for one server. It is in the cache because /tmp may forbid programs."""
-    import fcntl  # the client also runs on Windows, which lacks it
+    import fcntl  # Unix only, and the client imports this module too
 
     parent = cache_home() / "run"
     parent.mkdir(parents=True, exist_ok=True)

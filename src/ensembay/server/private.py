@@ -27,10 +27,8 @@ def running(repository: Path, device: Device = Device.CPU) -> Iterator[TritonPro
 @contextmanager
 def private_server(models: Sequence[str], options: BuildOptions) -> Iterator[str]:
     """Build and serve the named models. Yields the gRPC address."""
-    if options.max_queue is None:
-        options = replace(
-            options, max_queue=0
-        )  # its one client paces itself, and a bound is slower
+    if options.max_queue is None:  # its one client paces itself, and a bound is slower
+        options = replace(options, max_queue=0)
     with run_folder() as folder:
         repository = build(folder / "models", options, models).path
         with running(repository, options.device) as triton:

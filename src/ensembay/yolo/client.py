@@ -18,6 +18,7 @@ DETECT_MODEL = "yolov5_detect"
 TILED_MODEL = "yolov5_tiled"
 
 _OUTPUTS = ("boxes", "scores", "classes", "count")
+_MAX_IN_FLIGHT = 32
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,12 @@ class DetectionClient(Connection):
         """The served checkpoint's classes, by number."""
         self.require_contract(model, ["image"], _OUTPUTS)
         return list(_names(parameter(self.config(model), "metadata")))
+
+
+def images_in_flight(client: Connection, model: str) -> int:
+    """Enough requests of one image to keep the network busy, and two that are being decoded."""
+    rows, requests = client.pace(model)
+    return min(rows * requests + 2, _MAX_IN_FLIGHT)
 
 
 @functools.lru_cache(maxsize=8)

@@ -17,7 +17,13 @@ from ensembay.repository.options import BuildOptions
 from ensembay.target import Target
 from ensembay.yolo import results
 from ensembay.yolo.boxes import DEFAULT_CONFIDENCE, DEFAULT_IOU, MAX_DETECTIONS
-from ensembay.yolo.client import DETECT_MODEL, TILED_MODEL, DetectionClient, Detections
+from ensembay.yolo.client import (
+    DETECT_MODEL,
+    TILED_MODEL,
+    DetectionClient,
+    Detections,
+    images_in_flight,
+)
 from ensembay.yolo.drawing import draw_detections
 from ensembay.yolo.folders import find_images, picture_paths
 
@@ -84,9 +90,7 @@ def detect(
                 draw_detections(path, found, pictures[path])
             return found
 
-        rows, in_flight = client.pace(name)
-        # A request holds one image. Two more are being decoded while the network is busy.
-        in_flight = 2 if tiled else min(rows * in_flight + 2, 32)
+        in_flight = 2 if tiled else images_in_flight(client, name)
         write(file, _each(examine, list(images.names), in_flight), class_names)
     for written in filter(None, (output, draw)):
         terminal.note(f"Wrote {written}")

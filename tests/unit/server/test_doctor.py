@@ -5,7 +5,7 @@ import socket
 
 import pytest
 from support import ensembay
-from support.servers import free_ports
+from support.servers import free_ports, port_flags
 
 from ensembay.errors import ServerError
 from ensembay.repository.options import Device
@@ -48,9 +48,7 @@ def machine(tmp_path, monkeypatch):
 
 
 def doctor(*options, status):
-    names = ("http", "grpc", "metrics")
-    ports = [f"--{name}-port={port}" for name, port in zip(names, free_ports(3), strict=True)]
-    return ensembay("doctor", *ports, *options, status=status).stdout
+    return ensembay("doctor", *port_flags(free_ports(3)), *options, status=status).stdout
 
 
 @pytest.mark.parametrize(
