@@ -70,6 +70,7 @@ def _exit_on_signal(number: int, frame: FrameType | None) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, _exit_on_signal)
     signal.signal(signal.SIGTERM, _exit_on_signal)
+    terminal.show_log()
     try:
         app(spread_models(sys.argv[1:]), prog_name="ensembay")
     except (EnsembayError, OSError) as error:

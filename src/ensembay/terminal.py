@@ -1,5 +1,7 @@
 """Messages and progress bars. They go to standard error, and never read text as markup."""
 
+import logging
+
 from rich import progress
 from rich.console import Console
 from rich.text import Text
@@ -14,6 +16,18 @@ def note(message: str) -> None:
 
 def warn(message: str) -> None:
     err.print(f"warning: {message}", style="yellow")
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
+
+
+def show_log() -> None:
+    """Print what the package logs, as notes and warnings."""
+    logger = logging.getLogger("ensembay")
+    logger.handlers, logger.propagate = [_Log()], False
+    logger.setLevel(logging.INFO)
 
 
 def alarm(title: str, message: str) -> None:
