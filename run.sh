@@ -89,7 +89,7 @@ log=$root/.venv-uv.log
 install "$extra"
 case ${1:-} in
   "") exec "$venv/bin/ensembay" demo ;;
-  --tr) exec "$venv/bin/ensembay" serve --engine auto "${@:2}" ;;
+  --tr) ENSEMBAY_ENGINE=${ENSEMBAY_ENGINE:-auto} exec "$venv/bin/ensembay" serve "${@:2}" ;;
   --test)
     install dev
     cd "$root"

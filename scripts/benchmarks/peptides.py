@@ -12,10 +12,11 @@ import numpy as np
 from benchmarks.instant import instant_server
 from benchmarks.rounds import Setting, compare, rate
 from ensembay import PeptideClient
+from ensembay.bench.inputs import sampler
 from ensembay.bench.load import measure
 from ensembay.client import Connection
 from ensembay.prosit import peptides
-from ensembay.prosit.workload import random_peptides
+from ensembay.prosit.workload import random_peptides, sample_inputs
 from ensembay.repository.build import build
 from ensembay.repository.config import CONFIG_FILE, config_text, read_repository
 from ensembay.server.private import private_server, running
@@ -66,7 +67,8 @@ def beside_no_batching(setting: Setting) -> None:
 
 def _one_at_a_time(url: str, seed: int) -> float:
     with Connection(url) as server:
-        return measure(server, MODEL, batch_size=1, concurrency=32, seconds=3).rows_per_second
+        sample = sampler(server.config(MODEL), (), [sample_inputs])
+        return measure(server, MODEL, sample, 1, concurrency=32, seconds=3).rows_per_second
 
 
 def _precursors(pairs: Pairs, rows: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,8 +1,8 @@
 """The `ensembay` command."""
 
-import itertools
 import signal
 import sys
+from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from ensembay import options, terminal
+from ensembay.arguments import refuse_repeats, spread_models
 from ensembay.errors import EnsembayError
 from ensembay.pipelines import PIPELINES
 from ensembay.repository.options import BuildOptions
@@ -47,32 +48,32 @@ def demo(
     url: options.Url = None,
 ) -> None:
     """Run each pipeline on a sample, print the results and save pictures."""
-    target = Target(url, settings)
+    Target(url, settings)  # refuses what a running server cannot be told
+    target = Target(url, replace(settings, given=frozenset()))  # each option serves one part
     for package in PIPELINES:
         import_module(f"{package}.demo").demo(target, output)
-
-
-def spread_models(arguments: list[str]) -> list[str]:
-    """Rewrite `--models A B` and `--models A,B` as `--models A --models B`, which Typer reads."""
-    if "--models" not in arguments:
-        return arguments
-    at = arguments.index("--models")
-    words = list(itertools.takewhile(lambda w: w[:1] != "-" and "/" not in w, arguments[at + 1 :]))
-    spread = [part for name in ",".join(words).split(",") if name for part in ("--models", name)]
-    rest = spread_models(arguments[at + 1 + len(words) :])
-    return [*arguments[:at], *(spread or ["--models"]), *rest]
 
 
 def _exit_on_signal(number: int, frame: FrameType | None) -> None:
     sys.exit(128 + number)  # unwinds, so that servers stop and partial files are removed
 
 
+def run(arguments: list[str]) -> None:
+    """Run a command line. It ends in SystemExit."""
+    terminal.show_log()
+    command, arguments = typer.main.get_command(app), spread_models(arguments)
+    try:
+        refuse_repeats(command, arguments)
+        command(arguments, prog_name="ensembay")
+    except (EnsembayError, OSError) as error:
+        text = str(error)
+        if isinstance(error, OSError) and error.strerror:
+            text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        terminal.err.print(f"error: {text}", style="red")
+        sys.exit(1)
+
+
 def main() -> None:
     signal.signal(signal.SIGINT, _exit_on_signal)
     signal.signal(signal.SIGTERM, _exit_on_signal)
-    terminal.show_log()
-    try:
-        app(spread_models(sys.argv[1:]), prog_name="ensembay")
-    except (EnsembayError, OSError) as error:
-        terminal.err.print(f"error: {error}", style="red")
-        sys.exit(1)
+    run(sys.argv[1:])

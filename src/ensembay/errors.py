@@ -5,15 +5,34 @@ from contextlib import contextmanager
 
 
 class EnsembayError(Exception):
-    """The root of our errors. `status` is the name of the matching Triton error code."""
+    """The root of our errors. It reads as `row ROW: REASON; FIX`, and each part is a field.
+
+    `status` is the name of the matching Triton error code.
+    """
 
     status = "INTERNAL"
+
+    def __init__(
+        self, reason: object = "", *more: object, fix: str = "", row: int | None = None
+    ) -> None:
+        place = "" if row is None else f"row {row}: "
+        super().__init__(f"{place}{reason}{'; ' * bool(fix)}{fix}", *more)
+        self.reason, self.fix, self.row = str(reason), fix, row
+
+    @property
+    def without_row(self) -> str:
+        """The message for a caller who counts rows in another way."""
+        return "; ".join(filter(None, (self.reason, self.fix)))
 
 
 class InputError(EnsembayError, ValueError):
     """A value, a file or an option is not acceptable."""
 
     status = "INVALID_ARG"
+
+
+class OutputError(EnsembayError, OSError):
+    """A file cannot be written."""
 
 
 class BuildError(EnsembayError):
@@ -25,12 +44,16 @@ class WeightsUnavailableError(BuildError):
 
     status = "UNAVAILABLE"
 
+    def __init__(self, reason: str = "", *, fix: str = "", cause: str = "", url: str = "") -> None:
+        super().__init__(reason, fix=fix)
+        self.cause, self.url = cause, url  # of a download that failed
+
 
 class ServerError(EnsembayError):
     """The server does not start, cannot be reached or failed a request."""
 
-    def __init__(self, message: str, status: str = "INTERNAL") -> None:
-        super().__init__(message)
+    def __init__(self, message: str, status: str = "INTERNAL", *, fix: str = "") -> None:
+        super().__init__(message, fix=fix)
         self.status = status
 
 
@@ -40,4 +63,4 @@ def in_row(row: int) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"row {row}: {error}") from error
+        raise InputError(error.reason, fix=error.fix, row=row) from error

@@ -1,13 +1,13 @@
 """Where ensembay keeps things, and how it writes a file so that no one sees half of it."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ensembay.errors import InputError
+from ensembay.scratch import scratch_beside
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,10 +55,6 @@ def save_picture(figure: "Figure", path: Path) -> None:
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` if the block succeeds, and is removed if not."""
     require_writable(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    try:
+    with scratch_beside(path) as partial:
         yield partial
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

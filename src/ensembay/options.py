@@ -90,20 +90,31 @@ _BUILD_OPTIONS = {
 }
 
 
+def was_given(context: typer.Context, name: str) -> bool:
+    """Whether this parameter was typed, and is not a default or an environment variable."""
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
 def with_build_options(*names: str) -> Callable[[Command], Command]:
     """Give a command these build options, or all. They arrive as its argument `settings`."""
     names = names or tuple(_BUILD_OPTIONS)
 
     def decorate(command: Command) -> Command:
+        parameters = inspect.signature(command).parameters
+
         @functools.wraps(command)
-        def wrapper(**given: Any) -> None:
-            chosen = {name: value for name in names if (value := given.pop(name)) is not None}
-            if given.get("source"):
-                chosen["source"] = given["source"]
-            command(settings=BuildOptions(**chosen), **given)
+        def wrapper(context: typer.Context, **values: Any) -> None:
+            chosen = {name: value for name in names if (value := values.pop(name)) is not None}
+            if values.get("source"):
+                chosen["source"] = values["source"]
+            given = frozenset(name for name in chosen if was_given(context, name))
+            wanted = {"context": context} if "context" in parameters else {}
+            command(settings=BuildOptions(**chosen, given=given), **values, **wanted)
 
         keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+        own = [p for p in parameters.values() if p.name not in ("settings", "context")]
+        own.append(keyword("context", annotation=typer.Context))
         added = [keyword(name, default=None, annotation=_BUILD_OPTIONS[name]) for name in names]
         wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         return wrapper

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 
 from ensembay.client import Connection
-from ensembay.errors import InputError, ServerError
-from ensembay.repository.options import BuildOptions, Device
+from ensembay.errors import EnsembayError, InputError, ServerError
+from ensembay.repository.options import BuildOptions, Device, flag
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,20 @@ class Target:
     url: str | None = None
     options: BuildOptions = field(default_factory=BuildOptions)
 
-    def why_unavailable(self, model: str) -> str | None:
+    def __post_init__(self) -> None:
+        if self.url and self.options.given:
+            flags = " and ".join(sorted(map(flag, self.options.given)))
+            raise InputError(
+                f"{flags} cannot change the running server at --url {self.url}",
+                fix="give that to its `ensembay serve`, or leave out --url for a private server",
+            )
+
+    def why_unavailable(self, model: str) -> EnsembayError | None:
         """None if the model can be used, which may take a download; otherwise the reason."""
         if self.url:
             with Connection(self.url) as server:
-                return None if model in server.models() else f"{self.url} does not serve {model}"
+                is_served = model in server.models()
+            return None if is_served else ServerError(f"{self.url} does not serve {model}")
         with needing_server_extra():
             from ensembay.repository.build import why_unavailable
         return why_unavailable(model, self.options)

@@ -30,13 +30,6 @@ def show_log() -> None:
     logger.setLevel(logging.INFO)
 
 
-def alarm(title: str, message: str) -> None:
-    """A warning that no one can miss. It has no side borders, so that paths can be copied."""
-    err.rule(Text(title, "bold red"), characters="!", style="bold red")
-    err.print(message)
-    err.rule(characters="!", style="bold red")
-
-
 def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 

@@ -111,7 +111,10 @@ def test_only_a_default_model_falls_back(table, tmp_path):
     assert "zenodo.org" in done.stderr
     assert not (tmp_path / "out.tsv").exists()
     done = ensembay("predict", table, "-o", tmp_path / "out.tsv")
-    assert "!!! Not Prosit !!!" in done.stderr
+    stands_in, how = (line for line in done.stderr.splitlines() if "Prosit" in line)
+    assert "starter_intensity and starter_irt: less accurate, and not Prosit." in stands_in
+    assert "--weights" in how
+    assert "!" not in done.stderr
 
 
 def test_a_fasta_becomes_a_library(server, tmp_path):

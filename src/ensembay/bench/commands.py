@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -9,15 +10,18 @@ import typer
 
 from ensembay import options, terminal
 from ensembay.bench import report
+from ensembay.bench.inputs import sampler
 from ensembay.bench.load import measure
 from ensembay.client import Connection
 from ensembay.errors import InputError
 from ensembay.files import require_picture, require_writable
+from ensembay.pipelines import PIPELINES
 from ensembay.repository.options import BuildOptions
 from ensembay.target import Target
 
 app = typer.Typer()
 
+_WORKLOADS = [import_module(f"{package}.workload").sample_inputs for package in PIPELINES]
 _MAX_CONCURRENCY = 1024  # each client is a thread
 _DEFAULT_MODEL = "starter_intensity"  # needs no download
 
@@ -34,6 +38,14 @@ def bench(
     concurrency: Annotated[str, typer.Option(help="Requests in flight.")] = "1,4,16",
     batch_size: Annotated[
         str | None, typer.Option(help="Rows in a request.", show_default="1 and the model's best")
+    ] = None,
+    input: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE",
+            help="One row of an input: a value, a JSON list, or @FILE (.npy, or a string's bytes).",
+            show_default="the model's health_probe",
+        ),
     ] = None,
     seconds: Annotated[float, typer.Option(min=0.1, help="For each measurement.")] = 3,
     json: Annotated[Path | None, typer.Option(help="Save the measurements.")] = None,
@@ -53,8 +65,9 @@ def bench(
     ):
         limit = max(server.config(model).max_batch_size, 1)
         sizes = _counts("--batch-size", batch_size or f"1,{server.pace(model)[0]}", limit)
+        sample = sampler(server.config(model), input or (), _WORKLOADS)
         grid = bar.track(list(itertools.product(sizes, clients)), description="measurements")
-        measurements = [measure(server, model, size, count, seconds) for size, count in grid]
+        measurements = [measure(server, model, sample, *point, seconds) for point in grid]
     terminal.out.print(*report.tables(model, measurements))
     for path, save in ((json, report.write_json), (plot, report.draw)):
         if path:

@@ -5,17 +5,14 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from importlib import import_module
 
 import numpy as np
-from tritonclient.grpc.model_config_pb2 import TYPE_STRING, ModelConfig
+from tritonclient.grpc.model_config_pb2 import TYPE_STRING
 from tritonclient.grpc.service_pb2 import ModelStatistics
 
+from ensembay.bench.inputs import Sampler
 from ensembay.client import Connection
-from ensembay.errors import InputError
-from ensembay.pipelines import PIPELINES
-from ensembay.repository.config import needs, numpy_type, parameter
-from ensembay.server.health import PROBE_PARAMETER, probe_inputs
+from ensembay.repository.config import needs
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,12 @@ class Measurement:
 
 
 def measure(
-    server: Connection, model: str, batch_size: int, concurrency: int, seconds: float
+    server: Connection,
+    model: str,
+    sample: Sampler,
+    batch_size: int,
+    concurrency: int,
+    seconds: float,
 ) -> Measurement:
     """Each of `concurrency` clients sends a fresh request as soon as its last one is answered."""
     config = server.config(model)
@@ -50,7 +52,7 @@ def measure(
         rng = np.random.default_rng()
         latencies: list[float] = []
         while not latencies or (time.perf_counter() < until and not stop.is_set()):
-            inputs = sample_inputs(config, batch_size, rng)
+            inputs = sample(batch_size, rng)
             sent = time.perf_counter()
             server.infer(model, inputs, outputs)
             latencies.append(time.perf_counter() - sent)
@@ -67,27 +69,6 @@ def measure(
     p50, p95, p99 = (np.percentile(latencies, [50, 95, 99]) * 1e3).tolist()
     steps = _step_costs(_steps(server, model), before, server.statistics())
     return Measurement(batch_size, concurrency, len(latencies), rate, p50, p95, p99, steps)
-
-
-def sample_inputs(
-    config: ModelConfig, rows: int, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """A pipeline's own samples, else the model's `health_probe`, else numbers in 0-1."""
-    for package in PIPELINES:
-        if inputs := import_module(f"{package}.workload").sample_inputs(config, rows, rng):
-            return inputs
-    if parameter(config, PROBE_PARAMETER):
-        return {name: row.repeat(rows, axis=0) for name, row in probe_inputs(config).items()}
-    inputs = {}
-    for tensor in config.input:
-        if tensor.data_type == TYPE_STRING or -1 in tensor.dims:
-            raise InputError(
-                f"there is no telling what {config.name} takes as {tensor.name}; "
-                f"give its config a `{PROBE_PARAMETER}` parameter with sample values"
-            )
-        shape = [rows] * bool(config.max_batch_size) + list(tensor.dims)
-        inputs[tensor.name] = rng.random(shape, np.float32).astype(numpy_type(tensor.data_type))
-    return inputs
 
 
 def _steps(server: Connection, model: str) -> list[str]:

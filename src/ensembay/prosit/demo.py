@@ -40,5 +40,5 @@ def demo(target: Target, folder: Path) -> None:
     first = sequences[0], charges[0], spectra.mz[0], spectra.intensities[0]
     draw_spectrum(picture, *first, subtitle)
     terminal.out.print(f"Saved {picture}")
-    if models.fallback_warning:
-        terminal.alarm("How to get Prosit", models.fallback_warning)
+    if models.notice:
+        terminal.note(models.notice)

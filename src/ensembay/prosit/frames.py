@@ -61,11 +61,13 @@ def predict(
     if skipped:
         warnings.warn(f"skipped {len(skipped):,} of the rows{first}", stacklevel=2)
 
+    if url and weights:
+        warnings.warn(f"weights cannot change the running server at {url}", stacklevel=2)
     options = BuildOptions()
     target = Target(url, replace(options, weights=Path(weights)) if weights else options)
     models = choose_models(target, model, irt_model)
-    if models.fallback_warning:
-        warnings.warn(models.fallback_warning, stacklevel=2)
+    if models.notice:
+        warnings.warn(models.notice, stacklevel=2)
     with target.serving(models.names) as address, PeptideClient(address) as client:
         if not client.takes_energy(models.intensity):
             precursors.forget_energies()

@@ -12,6 +12,8 @@ from ensembay.prosit.layers import Layers
 from ensembay.repository.options import BuildOptions
 from ensembay.repository.weights import Session, Spec, fetch
 
+SETTINGS = ()
+
 # Rounding differs between runtimes by about 1e-5. Other weights, or a misread layout, differ by
 # 0.01 and more.
 _INTENSITY_TOLERANCE = 5e-4

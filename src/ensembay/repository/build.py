@@ -1,7 +1,8 @@
 """Turn model folders and weights into a repository that stock Triton loads."""
 
+import logging
+import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,10 +10,10 @@ from pathlib import Path
 
 import onnx
 
-from ensembay import images, terminal
+from ensembay import images
 from ensembay.errors import BuildError, InputError, WeightsUnavailableError
 from ensembay.files import cache_home
-from ensembay.repository import constants, weights
+from ensembay.repository import constants, effects, weights
 from ensembay.repository.check.report import check
 from ensembay.repository.config import (
     CONFIG_FILE,
@@ -26,8 +27,12 @@ from ensembay.repository.config import (
 )
 from ensembay.repository.devices import fit_to_machine
 from ensembay.repository.machine import available_cores
+from ensembay.repository.networks import Networks
 from ensembay.repository.options import BuildOptions, Precision
 from ensembay.repository.shapes import follow_network
+from ensembay.scratch import scratch_beside
+
+_log = logging.getLogger(__name__)
 
 # Marks a folder as ours, so that a later build may replace it. Triton ignores plain files.
 _MARKER = ".built-by-ensembay"
@@ -47,27 +52,22 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
     models = read_repository(options.source)
     constants.override(models, options.constants)
     with _replacing(output, options.source) as folder:
-        wanted = list(names or pipelines(models))
-        located, missing = _locate_weights(models, wanted, options)
-        if names and missing:
-            raise WeightsUnavailableError("\n".join(missing))
-        left_out = [f"left out {', '.join(lost)}: {reason}" for reason, lost in missing.items()]
-        wanted = [name for name in wanted if not any(name in lost for lost in missing.values())]
-        if not wanted:
-            raise WeightsUnavailableError("\n".join(left_out))
-
+        networks = Networks(models, options)
+        wanted, left_out = networks.gather(list(names or pipelines(models)), all_needed=bool(names))
         chosen: Repository = {name: models[name] for name in with_needs(models, wanted)}
         served = sorted({*wanted, *pipelines(chosen)})
+        cores = available_cores()
+        effects.require_effect(chosen, options, cores)
+
         precisions: dict[str, Precision] = {}
         for name, model in chosen.items():
             _copy_files(model, folder / name)
             if model.has_weights_file:
-                network = weights.make_network(model, located[weights.origin(model)], options)
-                follow_network(chosen, name, network)
-                network, precisions[name] = _at_precision(model, network, options.precision)
+                follow_network(chosen, name, networks[name])
+                network, precisions[name] = _at_precision(model, networks[name], options.precision)
                 (folder / name / "1").mkdir(exist_ok=True)
                 onnx.save(network, folder / name / "1" / "model.onnx")
-        cores = available_cores()
+        effects.require_precision(chosen, options, precisions)
         for name, model in (chosen | constants.compile_constants(chosen, folder)).items():
             if model.config.ByteSize():
                 own = replace(options, precision=precisions.get(name, options.precision))
@@ -76,30 +76,13 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
     return Built(output, served, left_out)
 
 
-def why_unavailable(name: str, options: BuildOptions) -> str | None:
+def why_unavailable(name: str, options: BuildOptions) -> WeightsUnavailableError | None:
     """Fetch a model's weights. Returns None if they are all here, and otherwise the reason."""
-    _, missing = _locate_weights(read_repository(options.source), [name], options)
-    return next(iter(missing), None)
-
-
-def _locate_weights(
-    models: Repository, wanted: Sequence[str], options: BuildOptions
-) -> tuple[dict[Path, Path], dict[str, list[str]]]:
-    """The weights of each origin, and for each reason why some are missing, the models it costs."""
-    located: dict[Path, Path] = {}
-    reasons: dict[Path, str] = {}
-    missing: dict[str, list[str]] = {}
-    for name in wanted:
-        needed = [models[need] for need in with_needs(models, [name])]
-        for origin, model in {weights.origin(m): m for m in needed if m.has_weights_file}.items():
-            if origin not in located and origin not in reasons:
-                try:
-                    located[origin] = weights.locate(model, options)
-                except WeightsUnavailableError as error:
-                    reasons[origin] = str(error)
-            if origin in reasons:
-                missing.setdefault(reasons[origin], []).append(name)
-    return located, missing
+    try:
+        Networks(read_repository(options.source), options).locate(name)
+    except WeightsUnavailableError as error:
+        return error
+    return None
 
 
 def _at_precision(
@@ -110,18 +93,26 @@ def _at_precision(
         try:
             return weights.halve(model, network), wanted
         except BuildError as error:
-            terminal.warn(f"{model.name} stays in FP32, because in FP16 {error}")
+            _log.warning("%s stays in FP32, because in FP16 %s", model.name, error)
     return network, Precision.FP32
 
 
 def _copy_files(model: Model, target: Path) -> None:
     """Copy all but what the build rewrites. Contents only: the source may be read-only."""
-    ignored = shutil.ignore_patterns("__pycache__", WEIGHTS_FILE)
-    shutil.copytree(model.folder, target, ignore=ignored, copy_function=shutil.copyfile)
-    for folder in (target, *(path for path in target.rglob("*") if path.is_dir())):
-        folder.chmod(0o755)
+    # `copytree` would turn a full disk into a list of texts.
+    for place, folders, files in os.walk(model.folder, onerror=_raise, followlinks=True):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        copy = target / Path(place).relative_to(model.folder)
+        copy.mkdir()
+        copy.chmod(0o755)
+        for name in set(files) - {WEIGHTS_FILE}:
+            shutil.copyfile(Path(place, name), copy / name)
     if model.is_ensemble and not model.versions:
         (target / "1").mkdir()  # Triton needs it, and git cannot hold an empty folder
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 @contextmanager
@@ -133,8 +124,7 @@ def _replacing(output: Path, source: Path) -> Iterator[Path]:
     if output.is_file() or (any(output.glob("*")) and not (output / _MARKER).exists()):
         raise InputError(f"{output} exists and was not built by ensembay; choose a new folder")
 
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
+    with scratch_beside(output, is_folder=True) as scratch:
         new = Path(scratch, "new")
         new.mkdir()
         (new / _MARKER).touch()

@@ -13,7 +13,7 @@ import onnx
 from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
 
 from ensembay.errors import InputError
-from ensembay.repository import weights
+from ensembay.repository import effects, weights
 from ensembay.repository.config import Model, numpy_type
 from ensembay.repository.onnx_rules import signature_of
 from ensembay.repository.options import BuildOptions
@@ -71,6 +71,7 @@ class Export:
 
 def export(model: Model, folder: Path, project: str, options: BuildOptions) -> Export:
     """Write the files to upload under `folder`. InputError lists all that ClearML cannot carry."""
+    effects.require_settings_read({model.name: model}, options)
     config, notes = model.config, []
     network = _network(model, options) if model.is_onnx else None
     if network:

@@ -41,3 +41,13 @@ class BuildOptions:
     batch_size: int | None = None
     queue_delay: int | None = None  # microseconds
     max_queue: int | None = None  # requests; 0 is no bound
+    # The fields that were asked for by a flag, unlike a default or an environment variable.
+    # One that can have no effect is refused.
+    given: frozenset[str] = frozenset()
+
+
+def flag(name: str) -> str:
+    """How the command line spells a field of BuildOptions."""
+    return {"constants": "--set", "source": "a source folder"}.get(
+        name, f"--{name.replace('_', '-')}"
+    )

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 import tomli
 
-from ensembay.errors import BuildError, WeightsUnavailableError
+from ensembay.errors import BuildError, InputError, WeightsUnavailableError
 from ensembay.files import cache_home
 from ensembay.repository.config import WEIGHTS_FILE, Model
 from ensembay.repository.download import download, has_checksum
@@ -43,7 +43,10 @@ class Session:
 
 
 class Converter(Protocol):
-    """The module that a `weights.toml` names as its `converter`."""
+    """The module that a `weights.toml` names as its `converter`.
+
+    It may list the user's settings that it reads as `SETTINGS`, so that others can be refused.
+    """
 
     def locate(self, spec: Spec, options: BuildOptions) -> Path:
         """Find or download the weights, usually with `fetch`."""
@@ -67,9 +70,17 @@ def make_network(model: Model, path: Path, options: BuildOptions) -> onnx.ModelP
     try:
         network = converter.convert(path, spec, options)
         converter.verify(Session(network), spec, exact=True)
-    except BuildError as error:
-        raise BuildError(f"{model.name} cannot be served from {path}: {error}") from error
+    except Exception as error:  # a converter meets files that its author never saw
+        if isinstance(error, InputError):
+            raise
+        cause = error if isinstance(error, BuildError) else f"{type(error).__name__}: {error}"
+        raise BuildError(f"{model.name} cannot be served from {path}: {cause}") from error
     return network
+
+
+def reads(model: Model, setting: str) -> bool:
+    """Whether the model's converter takes this setting, as far as can be told."""
+    return model.has_weights_file and setting in getattr(_read(model)[1], "SETTINGS", [setting])
 
 
 def halve(model: Model, network: onnx.ModelProto) -> onnx.ModelProto:
@@ -99,7 +110,10 @@ def fetch(relative: Path, url: str, checksum: str, licence: str, options: BuildO
     except WeightsUnavailableError as error:
         place = options.weights / relative if options.weights else cached
         raise WeightsUnavailableError(
-            f"{relative} could not be downloaded ({error}); save {url} as {place} or pass --weights"
+            f"{relative} could not be downloaded ({error})",
+            fix=f"save {url} as {place} or pass --weights",
+            cause=str(error),
+            url=url,
         ) from error
     return cached
 

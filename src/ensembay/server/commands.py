@@ -1,5 +1,7 @@
 """The commands that run and examine a server."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
@@ -7,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ensembay import images, options, terminal
+from ensembay.errors import InputError
 from ensembay.repository.options import BuildOptions
 from ensembay.server.addresses import LOOPBACK, Addresses
 from ensembay.server.docker import serve_in_container
@@ -30,7 +33,11 @@ def serve(
     context: typer.Context,
     source: options.Source = None,
     engine: Annotated[
-        Engine, typer.Option(help="auto is docker where Docker has a GPU, and otherwise local.")
+        Engine,
+        typer.Option(
+            envvar="ENSEMBAY_ENGINE",
+            help="auto is docker where Docker has a GPU, and otherwise local.",
+        ),
     ] = Engine.LOCAL,
     host: Host = LOOPBACK,
     http_port: Port = 8000,
@@ -51,6 +58,7 @@ def serve(
 ) -> None:
     """Build the repository and serve it until interrupted."""
     addresses = Addresses(host, http_port, grpc_port, metrics_port, health_port)
+    _refuse_overrides(triton_flag or ())
     addresses.require_free()
     choice = choose_engine(engine, settings.device if context.params["device"] else None)
     settings = replace(settings, device=choice.device)
@@ -60,14 +68,22 @@ def serve(
         _warn_if_open(addresses, choice.tag or images.OLDEST_TAG)
     with suppress(SystemExit):  # a signal is the normal way to end
         if choice.tag:
-            flags = [f"--drain-timeout={drain_timeout}", *["--verbose"] * verbose]
+            flags = ["--verbose"] * verbose
             flags += [f"--triton-flag={flag}" for flag in triton_flag or ()]
             flags += [f"--models={name}" for name in models or ()]
-            serve_in_container(addresses, settings, flags, choice.tag)
+            serve_in_container(addresses, settings, flags, choice.tag, drain_timeout)
             return
         with needing_server_extra():
             from ensembay.server.serve import Serving, serve
         serve(Serving(addresses, drain_timeout, verbose, triton_flag or ()), settings, models or ())
+
+
+def _refuse_overrides(flags: Sequence[str]) -> None:
+    """Triton's own flag would silently win over our option of the same name."""
+    for flag in flags:
+        if port := re.match(r"--(http|grpc|metrics)-port\b", flag):
+            reason = f"--triton-flag {flag} would move a port that `serve` reports and watches"
+            raise InputError(reason, fix=f"give {port[0]} to `serve` itself")
 
 
 def _warn_if_open(addresses: Addresses, tag: str) -> None:

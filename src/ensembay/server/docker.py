@@ -1,6 +1,7 @@
 """Ask Docker what it can do, and serve through the checkout's compose.yaml."""
 
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from ensembay.server.gpus import ask
 
 _CHECKOUT = bundled_models().parent
 _HEALTH_PORT = 8003  # as in deploy/Dockerfile
+_UNLOAD_S = 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def read_docker() -> Docker:
 
 
 def serve_in_container(
-    addresses: Addresses, options: BuildOptions, flags: Sequence[str], tag: str
+    addresses: Addresses, options: BuildOptions, flags: Sequence[str], tag: str, drain_s: float
 ) -> None:
     """Run the `server` service until it ends or we are interrupted, and then remove it."""
     if not (_CHECKOUT / "compose.yaml").is_file():
@@ -49,7 +51,9 @@ def serve_in_container(
     variables |= {"ENSEMBAY_HOST": addresses.host, images.TAG_VARIABLE: tag}
     variables |= {"ENSEMBAY_WEIGHTS": str(options.weights.resolve()) if options.weights else ""}
     with tempfile.NamedTemporaryFile("w", suffix=".json") as override:
-        service = json.dumps({"services": {"server": _service(addresses, options, flags)}})
+        server = _service(addresses, options, [f"--drain-timeout={drain_s}", *flags])
+        server["stop_grace_period"] = f"{math.ceil(drain_s) + _UNLOAD_S}s"  # then Docker kills it
+        service = json.dumps({"services": {"server": server}})
         override.write(service.replace("$", "$$"))  # Compose would read variables in users' text
         override.flush()
         files = ["compose.yaml", *["deploy/compose.cpu.yaml"] * (options.device == Device.CPU)]
@@ -76,12 +80,14 @@ def _service(addresses: Addresses, options: BuildOptions, flags: Sequence[str]) 
         if (value := getattr(options, name)) is not None:
             command.append(f"--{name.replace('_', '-')}={value}")
 
-    mounts = {}
-    if options.yolo and (file := Path(options.yolo).expanduser()).is_file():
-        mounts[f"/yolo/{file.name}"] = file
-        command.append(f"--yolo=/yolo/{file.name}")
-    elif options.yolo:
-        command.append(f"--yolo={options.yolo}")
+    mounts, environment, yolo = {}, {}, options.yolo
+    if yolo and (file := Path(yolo).expanduser()).is_file():
+        yolo = f"/yolo/{file.name}"
+        mounts[yolo] = file
+    if "yolo" in options.given:
+        command.append(f"--yolo={yolo}")
+    elif yolo:  # as a flag, it would be refused where no model reads it
+        environment["ENSEMBAY_YOLO"] = yolo
     if options.source != bundled_models():
         mounts["/source"] = options.source
         command.append("/source")
@@ -91,4 +97,5 @@ def _service(addresses: Addresses, options: BuildOptions, flags: Sequence[str]) 
     ]
     health = addresses.health_port
     ports = [f"{addresses.host}:{health}:{_HEALTH_PORT}"] if health else []
-    return {"command": command, "volumes": volumes, "ports": ports, "restart": "no"}
+    service = {"command": command, "environment": environment, "volumes": volumes, "ports": ports}
+    return service | {"restart": "no"}

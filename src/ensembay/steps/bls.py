@@ -11,7 +11,7 @@ import triton_python_backend_utils as pb_utils
 from ensembay.concurrency import in_order
 from ensembay.errors import ServerError
 from ensembay.steps import statuses
-from ensembay.steps.step import Tensors
+from ensembay.steps.joining import Tensors, count_call
 
 _DLPACK_CPU = 1
 
@@ -29,9 +29,10 @@ def call(
     An input is a NumPy array of any layout, or any DLPack tensor. If the model batches, the first
     axis is the batch. Its error is raised as a ServerError with the same status and its name.
     """
+    tensors = [_tensor(name, value) for name, value in inputs.items()]
     request = pb_utils.InferenceRequest(
         model_name=model,
-        inputs=[_tensor(name, value) for name, value in inputs.items()],
+        inputs=tensors,
         requested_output_names=[outputs] if isinstance(outputs, str) else list(outputs),
         model_version=_version(model, version),
         request_id="" if request_id is None else str(request_id),
@@ -44,7 +45,9 @@ def call(
         message, status = statuses.untagged(response.error().message())
         raise ServerError(f"{model}: {message}", status or response.error().code().name)
     # The copies let go of Triton's shared memory.
-    return {tensor.name(): tensor.as_numpy().copy() for tensor in response.output_tensors()}
+    answer = {tensor.name(): tensor.as_numpy().copy() for tensor in response.output_tensors()}
+    count_call(model, [tensor.shape() for tensor in tensors], answer)
+    return answer
 
 
 def call_many(

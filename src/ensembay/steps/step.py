@@ -13,8 +13,7 @@ import triton_python_backend_utils as pb_utils
 
 from ensembay.errors import EnsembayError
 from ensembay.steps import statuses
-
-Tensors = dict[str, np.ndarray]
+from ensembay.steps.joining import Tensors, UnsplittableError, row_problem, rows_of, run_joined
 
 
 class Failure(NamedTuple):
@@ -39,7 +38,11 @@ class Step:
         """Prepare, once for each instance. `config` and `folder`, the version's, are set."""
 
     def run(self, inputs: Tensors) -> Tensors:
-        """Compute the outputs. If the model batches, every array's first axis is the batch."""
+        """Compute the outputs. If the model batches, every array's first axis is the batch.
+
+        Rows of several requests may be joined, so row i of an output must answer row i of the
+        inputs. Once an output has another number of rows, every request is run alone.
+        """
         raise NotImplementedError(f"{self.config['name']} does not define run()")
 
     def parameter(self, name: str, default: str = "") -> str:
@@ -52,6 +55,7 @@ class Step:
         self.config = json.loads(args["model_config"])
         self.folder = Path(args["model_repository"], args["model_version"])
         self._triton_args = args
+        self._may_join = bool(self.config["max_batch_size"])
         self._output_types = {
             output["name"]: pb_utils.triton_string_to_numpy(output["data_type"])
             for output in self.config["output"]
@@ -73,25 +77,35 @@ class Step:
         return [self._response(request, answers[i]) for i, request in enumerate(requests)]
 
     def _answer(self, requests: list[Tensors]) -> Sequence[Answer]:
+        if len(requests) > 1 and self._may_join:
+            try:
+                return self._outputs(requests)
+            except UnsplittableError as error:
+                self._stop_joining(str(error))
+            except Exception:
+                pass  # alone, each request gets its answer, or an error that counts its own rows
+        return [self._answer_alone(request) for request in requests]
+
+    def _answer_alone(self, request: Tensors) -> Answer:
         try:
-            return self._outputs(requests)
+            return self._outputs([request])[0]
         except Exception as error:
-            if len(requests) == 1:
-                return [self._explained(error)]
-        # Alone, each request gets its own answer, or an error that counts its own rows.
-        return [self._answer([request])[0] for request in requests]
+            return self._explained(error)
 
     def _outputs(self, requests: list[Tensors]) -> list[list[Any]]:
         """Each request's output tensors."""
-        if len(requests) == 1:
-            return [self._to_triton(self.run(requests[0]))]
-        joined = {name: np.concatenate([r[name] for r in requests]) for name in requests[0]}
-        outputs = self.run(joined)
-        ends = np.cumsum([_rows(request) for request in requests]).tolist()
-        return [
-            self._to_triton({name: array[start:end] for name, array in outputs.items()})
-            for start, end in zip([0, *ends], ends, strict=False)
-        ]
+        if len(requests) > 1:
+            return [self._to_triton(outputs) for outputs in run_joined(self.run, requests)]
+        outputs = self.run(requests[0])
+        tensors = self._to_triton(outputs)
+        if self._may_join and requests[0] and (odd := row_problem(outputs, rows_of(requests[0]))):
+            self._stop_joining(odd)
+        return [tensors]
+
+    def _stop_joining(self, problem: str) -> None:
+        """For good: in a later batch, lost rows and added ones could add up by chance."""
+        self._may_join = False
+        pb_utils.Logger.log_warn(f"{self.config['name']}: {problem}, so it runs each request alone")
 
     def _to_triton(self, outputs: Tensors) -> list[Any]:
         if outputs.keys() != self._output_types.keys():
@@ -108,7 +122,12 @@ class Step:
         if isinstance(error, EnsembayError):
             return Failure(str(error), error.status)
         pb_utils.Logger.log_error("".join(traceback.format_exception(error)))
-        return Failure(f"{self.config['name']} raised {type(error).__name__}: {error}", "INTERNAL")
+        message = f"{self.config['name']} raised {type(error).__name__}: {error}"
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            if (file := Path(frame.filename)).is_relative_to(self.folder):
+                message += f" ({file.relative_to(self.folder.parents[1])}, line {frame.lineno})"
+                break
+        return Failure(message, "INTERNAL")
 
     def _response(self, request: Any, answer: Answer) -> Any:
         if not isinstance(answer, Failure):
@@ -132,13 +151,9 @@ class RepeatedRowStep(Step):
         self._repeated = functools.lru_cache(maxsize=4)(self._repeat)
 
     def _outputs(self, requests: list[Tensors]) -> list[list[Any]]:
-        return [self._repeated(_rows(request)) for request in requests]
+        return [self._repeated(rows_of(request)) for request in requests]
 
     def _repeat(self, rows: int) -> list[Any]:
         return self._to_triton(
             {name: np.broadcast_to(row, (rows, *row.shape)) for name, row in self.row.items()}
         )
-
-
-def _rows(request: Tensors) -> int:
-    return len(next(iter(request.values())))

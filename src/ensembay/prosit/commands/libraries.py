@@ -56,6 +56,7 @@ Column = Annotated[
 @shared.with_server_options
 def predict(
     settings: BuildOptions,
+    context: typer.Context,
     table: Annotated[
         Path,
         typer.Argument(
@@ -85,9 +86,8 @@ def predict(
     url: options.Url = None,
 ) -> None:
     """Predict a spectral library for the peptides of a table or a search result."""
-    job = _Job(
-        table, output, Target(url, settings), model, irt_model, PeakFilter(top, min_intensity)
-    )
+    peaks, energy_flags = PeakFilter(top, min_intensity), shared.energy_flags(context)
+    job = _Job(table, output, Target(url, settings), model, irt_model, peaks, energy_flags)
     reading = TableReading(
         shared.parse_charges(charges or _DEFAULT_CHARGES),
         parse_energy(collision_energy) if collision_energy else DEFAULT_ENERGY,
@@ -131,6 +131,7 @@ def _explain_default(option: str, given: str | None, value: str, rows: int) -> N
 @shared.with_server_options
 def library(
     settings: BuildOptions,
+    context: typer.Context,
     fasta: Annotated[
         Path, typer.Argument(exists=True, dir_okay=False, help="Proteins, as text or .gz.")
     ],
@@ -164,9 +165,8 @@ def library(
     url: options.Url = None,
 ) -> None:
     """Digest the proteins of a FASTA file, and predict their spectral library."""
-    job = _Job(
-        fasta, output, Target(url, settings), model, irt_model, PeakFilter(top, min_intensity)
-    )
+    peaks, energy_flags = PeakFilter(top, min_intensity), shared.energy_flags(context)
+    job = _Job(fasta, output, Target(url, settings), model, irt_model, peaks, energy_flags)
     digestion = Digestion(
         enzyme=enzyme,
         missed_cleavages=missed_cleavages,
@@ -204,6 +204,7 @@ class _Job:
     model: str | None
     irt_model: str | None
     peaks: PeakFilter
+    energy_flags: list[str]
 
     def __post_init__(self) -> None:
         """Refuse a bad output before the input is read."""
@@ -212,8 +213,8 @@ class _Job:
 
     def write(self, precursors: PrecursorSet, settings: Mapping[str, object]) -> None:
         models = choose_models(self.target, self.model, self.irt_model)
-        if models.fallback_warning:
-            terminal.alarm("Not Prosit", models.fallback_warning)
+        if models.notice:
+            terminal.note(models.notice)
         recorded = {"source": self.source.name, **settings, **asdict(self.peaks)}
         recorded["precision"] = None if self.target.url else self.target.options.precision.value
         provenance = Provenance(self.output.name, models, recorded)
@@ -224,6 +225,7 @@ class _Job:
             PeptideClient(address) as client,
         ):
             if not client.takes_energy(models.intensity):
+                shared.refuse_energy(self.energy_flags, models.intensity)
                 terminal.note(f"{models.intensity} has one fixed collision energy.")
                 precursors.forget_energies()
             batches = predict_batches(client, models, precursors, self.peaks)

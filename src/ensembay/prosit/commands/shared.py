@@ -1,11 +1,13 @@
 """Options that the peptide commands share."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from ensembay import options
+from ensembay.errors import InputError
 from ensembay.prosit.client import DEFAULT_INTENSITY_MODEL
 from ensembay.prosit.precursors import parse_charge
 
@@ -20,6 +22,18 @@ Carbamidomethyl = Annotated[
         "--carbamidomethyl/--no-carbamidomethyl", help="Whether a bare C is carbamidomethylated."
     ),
 ]
+
+
+def energy_flags(context: typer.Context) -> list[str]:
+    """The options about collision energy that were typed."""
+    names = ("collision_energy", "energy_column")
+    return [f"--{name.replace('_', '-')}" for name in names if options.was_given(context, name)]
+
+
+def refuse_energy(flags: Sequence[str], model: str) -> None:
+    if flags:
+        reason = f"{flags[0]} would change nothing: {model} has one fixed collision energy"
+        raise InputError(reason, fix="leave it out, or choose another --model")
 
 
 def parse_charges(text: str) -> tuple[int, ...]:

@@ -44,6 +44,7 @@ def calibrate(
     url: options.Url = None,
 ) -> None:
     """Find the collision energy at which predictions fit your spectra best."""
+    target = Target(url, settings)
     require_picture(output)
     if min_energy >= max_energy:
         raise InputError(f"--min-energy {min_energy} must be below --max-energy {max_energy}")
@@ -58,10 +59,10 @@ def calibrate(
 
     name = model or DEFAULT_INTENSITY_MODEL
     if is_starter(name):
-        terminal.alarm("Not Prosit", f"{name} knows too little about energy to calibrate with.")
+        terminal.warn(f"{name} is not Prosit, and knows too little about energy to calibrate with")
     energies = np.arange(min_energy, max_energy + 1)
     with (
-        Target(url, settings).serving([name]) as address,
+        target.serving([name]) as address,
         PeptideClient(address) as client,
         terminal.progress_bar() as bar,
     ):
@@ -84,6 +85,7 @@ def calibrate(
 @shared.with_server_options
 def plot(
     settings: BuildOptions,
+    context: typer.Context,
     precursor: Annotated[str, typer.Argument(metavar="PEPTIDE/CHARGE", help="As ACM(ox)DEK/2.")],
     output: Picture = Path("spectrum.png"),
     collision_energy: Annotated[str, typer.Option()] = f"{DEFAULT_ENERGY:g}",
@@ -101,21 +103,25 @@ def plot(
     url: options.Url = None,
 ) -> None:
     """Draw a predicted spectrum, alone or mirrored against a measured one."""
+    target = Target(url, settings)
     require_picture(output)
     spelling, charge_text = split_charge(precursor)
     if not charge_text:
         raise InputError(f"give the charge too, as in {precursor.rstrip('/')}/2")
     if title and not mgf:
         raise InputError("--title chooses a spectrum of the file that --mgf names")
+    if options.was_given(context, "tolerance") and not mgf:
+        raise InputError("--tolerance is for the measured peaks of the file that --mgf names")
     peptide, charge = canonical(spelling, carbamidomethyl), parse_charge(charge_text)
     energy, within = parse_energy(collision_energy), measured.Tolerance.parse(tolerance)
     observed = mgf and measured.find_spectrum(mgf, (peptide, charge), title, carbamidomethyl)
 
-    target = Target(url, settings)
-    name, warning = choose_model(target, model, DEFAULT_INTENSITY_MODEL)
-    if warning:
-        terminal.alarm("Not Prosit", warning)
+    name, notice = choose_model(target, model, DEFAULT_INTENSITY_MODEL)
+    if notice:
+        terminal.note(notice)
     with target.serving([name]) as address, PeptideClient(address) as client:
+        if not client.takes_energy(name):
+            shared.refuse_energy(shared.energy_flags(context), name)
         spectra = client.spectra([peptide], charge, energy, model=name)
         subtitle = label(name) + f", collision energy {energy:g}" * client.takes_energy(name)
 

@@ -1,0 +1,89 @@
+"""Scratch files and folders that even a killed run does not leave behind for good.
+
+Each is locked while it is in use. The lock ends with its process, so the next run can tell what
+is left over. `tempfile` has no such mark, and `filelock` fails where a file system has no locks.
+"""
+
+import errno
+import functools
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ensembay.errors import EnsembayError, OutputError
+
+_ENDING = ".ensembay.partial"
+_NAME_CHARACTERS = 48  # of up to four bytes each, which leaves room within a name's 255
+_WRITE_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+
+
+@contextmanager
+def scratch_beside(path: Path, *, is_folder: bool = False) -> Iterator[Path]:
+    """Yield a new, hidden file or folder beside `path`. It is removed unless it was moved."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_leftovers(path.parent.absolute())
+        name = f".{path.name[:_NAME_CHARACTERS]}.{secrets.token_hex(4)}{_ENDING}"
+        scratch = path.with_name(name)
+        try:
+            while True:
+                (scratch.mkdir if is_folder else scratch.touch)()
+                with _locked(scratch, wait=True):
+                    if scratch.exists():  # else another run took it for a leftover just now
+                        yield scratch
+                        return
+        finally:
+            _remove(scratch)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` if the disk fills. A failed write does not know the name of its file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _WRITE_FAILURES or isinstance(error, EnsembayError):
+            raise
+        named = Path(os.fsdecode(error.filename2 or error.filename or path))
+        reason = f"{path if _ENDING in str(named) else named} cannot be written: {error.strerror}"
+        failure = OutputError(reason, fix="make room there, or choose another place")
+        failure.errno = error.errno
+        raise failure from error
+
+
+@functools.cache  # once for a folder, as a run may write a million pictures into it
+def _remove_leftovers(folder: Path) -> None:
+    for leftover in folder.glob(f".*{_ENDING}"):
+        with _locked(leftover, wait=False) as is_ours:
+            if is_ours:
+                _remove(leftover)
+
+
+@contextmanager
+def _locked(path: Path, wait: bool) -> Iterator[bool]:
+    """Yields whether the lock is held. Without locks, nothing counts as left over."""
+    descriptor, is_held = None, False
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_NONBLOCK)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
+            is_held = True
+    try:
+        yield is_held
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with suppress(OSError):
+            path.unlink()

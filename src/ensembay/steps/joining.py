@@ -1,0 +1,66 @@
+"""Join the requests of a batch and split their answer, so that each caller gets its own rows.
+
+An answer can be split only if it has one row for each row that went in.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+Tensors = dict[str, np.ndarray]
+
+
+class UnsplittableError(Exception):
+    """There is no telling whose rows are whose."""
+
+
+@dataclass
+class _Batch:
+    rows: int
+    problem: str | None = None
+
+
+_joined: list[_Batch] = []  # the batch that is being run; a step's process runs one at a time
+
+
+def rows_of(request: Mapping[str, np.ndarray]) -> int:
+    return len(next(iter(request.values())))
+
+
+def row_problem(outputs: Mapping[str, np.ndarray], rows: int) -> str | None:
+    """Name an output that does not have `rows` rows."""
+    for name, array in outputs.items():
+        if (shape := np.shape(array))[:1] != (rows,):
+            return f"output {name!r} has {shape[0] if shape else 'no'} rows for {rows} in the input"
+    return None
+
+
+def run_joined(run: Callable[[Tensors], Tensors], requests: Sequence[Tensors]) -> list[Tensors]:
+    """Each request's outputs, from one call of `run`. Raises UnsplittableError."""
+    ends = np.cumsum([rows_of(request) for request in requests]).tolist()
+    joined = {name: np.concatenate([r[name] for r in requests]) for name in requests[0]}
+    batch = _Batch(ends[-1])
+    _joined.append(batch)
+    try:
+        outputs = run(joined)
+    finally:
+        _joined.clear()
+    if problem := batch.problem or row_problem(outputs, batch.rows):
+        raise UnsplittableError(problem)
+    return [
+        {name: array[start:end] for name, array in outputs.items()}
+        for start, end in zip([0, *ends], ends, strict=False)
+    ]
+
+
+def count_call(model: str, sent: Sequence[Sequence[int]], outputs: Tensors) -> None:
+    """Note a BLS call that passed joined rows on, in tensors of shapes `sent`, and lost track.
+
+    Its caller may pad or broadcast the answer, so that its own outputs look right.
+    """
+    for batch in _joined:
+        if any(tuple(shape[:1]) == (batch.rows,) for shape in sent) and (
+            problem := row_problem(outputs, batch.rows)
+        ):
+            batch.problem = f"{model}'s {problem}"
