@@ -55,28 +55,46 @@ def check(
         str, typer.Option(envvar=images.TAG_VARIABLE, help="The image that will serve it.")
     ] = images.DEFAULT_TAG,
 ) -> None:
-    """Find config mistakes without a server. The exit status is 1 if there are any."""
+    """Find config mistakes without a server. The exit status is 1 if there are any.
+
+    A warning is about what loads but can fail later. It leaves the status at 0.
+    """
     with needing_server_extra():
         from ensembay.repository.check.report import check
     if ensembles and not graph:
         raise InputError("check takes one repository; names of ensembles go with --graph")
+    if graph and format == Format.JSON:
+        raise InputError("--graph prints Mermaid, not JSON; leave out --graph or --format")
 
     problems = check(repository, images.checked_tag(tag))
+    errors = sum(problem.is_error for problem in problems)
+    diagrams = _diagrams(repository, ensembles or [], errors) if graph else []
     console = terminal.err if graph else terminal.out
     if format == Format.JSON:
         console.print(json.dumps([dataclasses.asdict(problem) for problem in problems], indent=2))
     else:
-        count = f"{len(problems) or 'No'} mistake{'s' * (len(problems) != 1)} in {repository}"
-        console.print(*problems, count, sep="\n")
-    if graph:
-        models = {name: m for name, m in read_repository(repository).items() if m.is_ensemble}
-        for name in ensembles or models:
-            if name not in models:
-                raise InputError(f"there is no ensemble {name!r}; {suggestion(name, models)}")
-            heading = "" if len(ensembles or models) == 1 else f"\n%% {name}\n"
-            terminal.out.print(heading + flowchart(models[name].config))
-    if problems:
+        count = terminal.counted(errors, "mistake") if errors else "No mistakes"
+        if warnings := len(problems) - errors:
+            count += f", {terminal.counted(warnings, 'warning')},"
+        console.print("\n".join([*map(str, problems), f"{count} in {repository}"]))
+    for diagram in diagrams:
+        terminal.out.print(diagram)
+    if errors:
         raise typer.Exit(1)
+
+
+def _diagrams(repository: Path, names: list[str], errors: int) -> list[str]:
+    try:
+        models = {name: m for name, m in read_repository(repository).items() if m.is_ensemble}
+    except BuildError:  # the report names the config that does not parse
+        return []
+    if not models and not errors:
+        raise InputError(f"--graph has nothing to draw: {repository} holds no ensemble")
+    for name in names:
+        if name not in models:
+            raise InputError(f"there is no ensemble {name!r}; {suggestion(name, models)}")
+    chosen = list(dict.fromkeys(names or models))
+    return [f"\n%% {n}\n" * (len(chosen) > 1) + flowchart(models[n].config) for n in chosen]
 
 
 @export_app.command()

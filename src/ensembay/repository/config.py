@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,27 @@ from ensembay.errors import BuildError, InputError
 
 CONFIG_FILE = "config.pbtxt"
 WEIGHTS_FILE = "weights.toml"
+
+# What Triton takes for the backend when a config names none.
+PLATFORMS = {
+    "tensorflow_savedmodel": "tensorflow",
+    "tensorflow_graphdef": "tensorflow",
+    "tensorrt_plan": "tensorrt",
+    "onnxruntime_onnx": "onnxruntime",
+    "pytorch_libtorch": "pytorch",
+    "libtorch": "pytorch",
+    "torch_aoti": "pytorch",
+}
+_MODEL_FILES = {
+    "model.savedmodel": "tensorflow",
+    "model.graphdef": "tensorflow",
+    "model.plan": "tensorrt",
+    "model.onnx": "onnxruntime",
+    "model.xml": "openvino",
+    "model.pt": "pytorch",
+    "model.pt2": "pytorch",
+    "model.py": "python",
+}
 
 
 @dataclass
@@ -35,6 +56,20 @@ class Model:
         return self.config.backend == "onnxruntime" or self.config.platform == "onnxruntime_onnx"
 
     @property
+    def backend(self) -> str:
+        """The backend that the config names, or that Triton infers. Empty if there is none."""
+        config = self.config
+        if named := config.backend or PLATFORMS.get(config.platform):
+            return named
+        if config.platform or config.default_model_filename:
+            return _MODEL_FILES.get(config.default_model_filename, "")
+        if self.has_weights_file:
+            return "onnxruntime"
+        first = sorted(path for path in self.folder.iterdir() if path.is_dir())[:1]
+        found = (b for name, b in _MODEL_FILES.items() for f in first if (f / name).exists())
+        return next(found, self.name.partition(".")[2])
+
+    @property
     def has_weights_file(self) -> bool:
         """Whether the model's file is made at build time from a `weights.toml`."""
         return (self.folder / WEIGHTS_FILE).is_file()
@@ -44,31 +79,36 @@ class Model:
         """The version folders. A `weights.toml` stands for version 1."""
         names = [path.name for path in self.folder.iterdir() if path.is_dir()]
         found = sorted(int(name) for name in names if re.fullmatch(r"0|[1-9][0-9]*", name))
-        return found or [1] * self.has_weights_file
+        return sorted({*found, 1}) if self.has_weights_file else found
 
     @property
     def served_versions(self) -> list[int]:
         policy = self.config.version_policy
         if policy.HasField("specific"):
-            return sorted(policy.specific.versions)
-        return self.versions[0 if policy.HasField("all") else -(policy.latest.num_versions or 1) :]
+            return [version for version in self.versions if version in policy.specific.versions]
+        if policy.HasField("latest"):
+            return sorted(self.versions[::-1][: policy.latest.num_versions])
+        return self.versions if self.config.HasField("version_policy") else self.versions[-1:]
 
     def file(self, version: int) -> Path | None:
         """Where an ONNX or Python model's file belongs. Other kinds are not inspected."""
-        if not self.is_onnx and self.config.backend != "python":
+        if not (default := {"onnxruntime": "model.onnx", "python": "model.py"}.get(self.backend)):
             return None
-        default = "model.onnx" if self.is_onnx else "model.py"
         return self.folder / str(version) / (self.config.default_model_filename or default)
 
     @property
     def adds_tensors(self) -> bool:
         """Whether this is a Python model that completes its own config."""
-        files = [self.file(v) for v in self.served_versions if self.config.backend == "python"]
+        files = [self.file(v) for v in self.served_versions if self.backend == "python"]
         return any(f and f.is_file() and b"auto_complete_config" in f.read_bytes() for f in files)
 
     @property
     def may_auto_complete(self) -> bool:
-        return self.adds_tensors or not (self.is_ensemble or self.config.backend == "python")
+        return self.adds_tensors or not (self.is_ensemble or self.backend == "python")
+
+    def lists_all(self, side: str) -> bool:
+        """Whether the config's `input` or `output` is all that the model has."""
+        return not (self.adds_tensors if getattr(self.config, side) else self.may_auto_complete)
 
     def parameter(self, name: str) -> str:
         return parameter(self.config, name)
@@ -79,6 +119,8 @@ class Model:
 
 
 Repository = dict[str, Model]
+# A model whose config cannot be read is there, but nothing is known of it.
+Models = Mapping[str, Model | None]
 
 
 def parameter(config: ModelConfig, name: str) -> str:
@@ -109,6 +151,7 @@ def model_folders(repository: Path) -> list[Path]:
     if (repository / CONFIG_FILE).is_file():
         raise InputError(f"{repository} is one model; pass the folder that holds the models")
     folders = [p for p in sorted(repository.iterdir()) if p.is_dir() and p.name[0] != "."]
+    folders = [folder for folder in folders if folder.name != "__pycache__"]
     if not folders:
         raise InputError(f"{repository} holds no model folders")
     return folders

@@ -65,6 +65,10 @@ def override(models: Repository, assignments: Sequence[str]) -> None:
         model.config.parameters[constant].string_value = value
 
 
+def supplier_name(ensemble: str, step: int) -> str:
+    return f"{ensemble}_constants_{step}"
+
+
 def compile_constants(models: Repository, output: Path) -> Repository:
     """Rewrite the ensembles' configs, and return the models that were added under `output`."""
     added = {}
@@ -72,7 +76,7 @@ def compile_constants(models: Repository, output: Path) -> Repository:
         all_uses, steps = list(uses(ensemble.config)), ensemble.config.ensemble_scheduling.step
         new_steps = []
         for index in sorted({use.step for use in all_uses}):
-            supplier = Model(output / f"{ensemble.name}_constants_{index}", ModelConfig())
+            supplier = Model(output / supplier_name(ensemble.name, index), ModelConfig())
             if supplier.name in models:
                 raise BuildError(f"the name {supplier.name} is needed for constants; rename it")
             consumer = models[steps[index].model_name].config
@@ -90,11 +94,11 @@ def _supply(
 ) -> Any:
     """Write the supplier's files and config, and return its step."""
     step = ensemble.ensemble_scheduling.step[wanted[0].step]
-    owner, anchor, source = _anchor(ensemble, consumer, step, wanted)
+    owner, sizer, source = anchor(ensemble, consumer, step, wanted)
     config = supplier.config
     config.name, config.backend = supplier.name, "python"
     config.max_batch_size = owner.max_batch_size
-    config.input.add(name="any_input", data_type=anchor.data_type, dims=anchor.dims)
+    config.input.add(name="any_input", data_type=sizer.data_type, dims=sizer.dims)
     config.instance_group.add(kind=ModelInstanceGroup.KIND_CPU)
     new_step = type(step)(model_name=supplier.name, model_version=-1)
     new_step.input_map["any_input"] = source
@@ -120,7 +124,7 @@ def _supply(
     return new_step
 
 
-def _anchor(
+def anchor(
     ensemble: ModelConfig, consumer: ModelConfig, step: Any, wanted: list[Use]
 ) -> tuple[ModelConfig, Any, str]:
     """The tensor that tells the batch size: who declares it, how, and its name in the ensemble.

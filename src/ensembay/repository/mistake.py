@@ -10,4 +10,4 @@ class Mistake(NamedTuple):
     field: FieldPath
     message: str
     fix: str
-    build_mends: bool = False
+    is_warning: bool = False  # the model is served, but some request or some server fails

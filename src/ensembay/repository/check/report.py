@@ -1,23 +1,24 @@
 """Run every rule on every model, and say where each mistake stands."""
 
-import graphlib
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ensembay.errors import BuildError
 from ensembay.repository import constants
-from ensembay.repository.check.ensemble_rules import Models, ensemble_mistakes
+from ensembay.repository.check.ensemble_rules import ensemble_mistakes
+from ensembay.repository.check.folders import misplaced_config, require_repository, syntax_mistake
 from ensembay.repository.check.lines import line_of
 from ensembay.repository.check.model_rules import model_mistakes
+from ensembay.repository.check.source_rules import loop_mistakes, source_mistakes, weights_mistake
 from ensembay.repository.config import (
     CONFIG_FILE,
+    WEIGHTS_FILE,
     Model,
     config_source,
     model_folders,
     read_model,
-    suggestion,
 )
 from ensembay.repository.mistake import Mistake
 
@@ -30,67 +31,65 @@ class Problem:
     model: str
     message: str
     fix: str
+    severity: Literal["error", "warning"] = "error"
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity == "error"
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
-        return f"{place}: {self.message}\n  fix: {self.fix}"
+        return f"{place}: {'' if self.is_error else 'warning: '}{self.message}\n  fix: {self.fix}"
 
 
 def check(
     repository: Path, tag: str, overrides: Sequence[str] = (), building: bool = False
 ) -> list[Problem]:
-    """All problems, by file and line. When `building`, not those that a build mends."""
-    models: dict[str, Model | None] = {}
-    problems = []
-    for folder in model_folders(repository):
-        try:
-            models[folder.name] = read_model(folder)
-        except BuildError as error:
-            models[folder.name] = None
-            problems.append(_parse_problem(folder, error))
-    readable = {name: model for name, model in models.items() if model}
+    """All problems, by file and line. When `building`, only those that stop a build."""
+    folders = model_folders(repository)
+    require_repository(repository, folders)
+    read = {folder.name: _read(folder) for folder in folders}
+    problems = [result for result in read.values() if isinstance(result, Problem)]
+    readable = {name: result for name, result in read.items() if isinstance(result, Model)}
+    models = {name: readable.get(name) for name in read}
     constants.override(readable, () if problems else overrides)
 
+    problems += [_located(model, mistake) for model, mistake in loop_mistakes(readable)]
     for model in readable.values():
-        mistakes = [*model_mistakes(model, tag), *_need_mistakes(model, models)]
+        mistakes = [*model_mistakes(model, tag), *source_mistakes(model, models)]
         if model.config.ensemble_scheduling.step:
             mistakes += ensemble_mistakes(model, models)
-        problems += [_located(model, m) for m in mistakes if not (building and m.build_mends)]
-    return sorted(problems, key=lambda problem: (problem.file, problem.line, problem.message))
+        problems += [_located(model, mistake) for mistake in mistakes]
+        # A build leaves such a network out, and goes on with the others.
+        if model.has_weights_file and not building and (found := weights_mistake(model)):
+            problems.append(_problem(model.name, model.folder / WEIGHTS_FILE, found))
+    kept = {problem for problem in problems if problem.is_error or not building}
+    return sorted(kept, key=lambda problem: (problem.file, problem.line, problem.message))
 
 
 def check_model(model: Model, tag: str) -> list[Problem]:
-    """The problems that show without the rest of the repository."""
-    return [_located(model, mistake) for mistake in model_mistakes(model, tag)]
+    """The errors that show without the rest of the repository."""
+    return [_located(model, m) for m in model_mistakes(model, tag) if not m.is_warning]
 
 
-def _need_mistakes(model: Model, models: Models) -> Iterator[Mistake]:
-    steps = {step.model_name for step in model.config.ensemble_scheduling.step}
-    for name in sorted({*model.needs} - steps - models.keys()):
-        message = f"it calls {name!r}, which is not in the repository"
-        yield Mistake(("parameters", "calls"), message, suggestion(name, models))
+def _read(folder: Path) -> Model | Problem:
+    if misplaced := misplaced_config(folder):
+        return _problem(folder.name, *misplaced)
     try:
-        nested = {name: m.needs for name, m in models.items() if m and m.is_ensemble}
-        graphlib.TopologicalSorter(nested).prepare()
-    except graphlib.CycleError as error:
-        if model.name == min(cycle := error.args[1]):
-            message = f"the ensembles form a cycle: {' -> '.join(cycle)}"
-            yield Mistake(("ensemble_scheduling",), message, "an ensemble cannot contain itself")
+        return read_model(folder)
+    except BuildError as error:
+        line, column, mistake = syntax_mistake(folder, str(error.__cause__))
+        return _problem(folder.name, folder / CONFIG_FILE, mistake, line, column)
 
 
 def _located(model: Model, mistake: Mistake) -> Problem:
     path = model.folder / CONFIG_FILE
     line = line_of(config_source(model.folder), mistake.field)
-    file = str(path if path.exists() else model.folder)
-    return Problem(file, line, None, model.name, mistake.message, mistake.fix)
+    return _problem(model.name, path if path.exists() else model.folder, mistake, line)
 
 
-def _parse_problem(folder: Path, error: BuildError) -> Problem:
-    cause = str(error.__cause__)
-    place = re.match(r"(\d+):(\d+) : (.*)", cause, re.DOTALL)
-    line, column, message = (int(place[1]), int(place[2]), place[3]) if place else (1, 1, cause)
-    if "no field named" in message:
-        fix = "correct the field's name, or move it into the block that it belongs to"
-    else:
-        fix = "check the brackets: a list holds only { } blocks, with commas between them"
-    return Problem(str(folder / CONFIG_FILE), line, column, folder.name, message, fix)
+def _problem(
+    model: str, file: Path, mistake: Mistake, line: int = 1, column: int | None = None
+) -> Problem:
+    severity: Literal["error", "warning"] = "warning" if mistake.is_warning else "error"
+    return Problem(str(file), line, column, model, mistake.message, mistake.fix, severity)
