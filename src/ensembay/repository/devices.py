@@ -20,6 +20,8 @@ _GPU_INSTANCES = 2  # on each GPU: one copies its batch while the other computes
 _MAX_STEP_INSTANCES = 16
 _CPU_SLOWDOWN = 8  # networks on a CPU need at most an eighth of the steps that a GPU does
 _TENSORRT_WORKSPACE_BYTES = 4 << 30
+_HUGE_BATCH_ROWS = 1000
+_MEMORY_POOLS = ("enable_mem_arena", "enable_mem_pattern")
 
 
 def fit_to_machine(model: Model, options: BuildOptions, cores: int, engine_cache: Path) -> None:
@@ -40,6 +42,8 @@ def fit_to_machine(model: Model, options: BuildOptions, cores: int, engine_cache
         # KIND_AUTO would fall back to the CPU without a word.
         count = options.instances or _GPU_INSTANCES
         config.instance_group.add(kind=ModelInstanceGroup.KIND_GPU, count=count)
+    if on_cpu and config.max_batch_size >= _HUGE_BATCH_ROWS:
+        _give_memory_back(model)
     if not on_cpu and _may_use_gpu(config):
         _use_gpu(config, options, engine_cache / model.name)
 
@@ -63,6 +67,17 @@ def _use_cpu(model: Model, options: BuildOptions, cores: int) -> None:
         model.config.parameters["intra_op_thread_count"].string_value = str(threads)
     if rows := model.parameter("cpu_batch_size"):
         _prefer_batch(model.config, int(rows) * threads)
+
+
+def _give_memory_back(model: Model) -> None:
+    """ONNX Runtime's pools keep what the largest batch ever needed, in every instance.
+
+    Shrinking them after each run costs a third of the throughput. Without them `malloc` keeps the
+    memory of a usual batch, and returns the rest. A config's own choice is respected.
+    """
+    if not any(map(model.parameter, (*_MEMORY_POOLS, "memory.enable_memory_arena_shrinkage"))):
+        for pool in _MEMORY_POOLS:
+            model.config.parameters[pool].string_value = "0"
 
 
 def _bound_queue(config: ModelConfig, requests: int) -> None:

@@ -4,6 +4,7 @@ It refuses what NVIDIA's native backend refuses and adds nothing, so a repositor
 works in the container.
 """
 
+import ctypes
 import importlib
 
 import numpy as np
@@ -12,6 +13,7 @@ import onnxruntime
 from ensembay.errors import BuildError
 from ensembay.repository.onnx_rules import config_problems, read_signature
 from ensembay.repository.providers import providers
+from ensembay.steps.joining import rows_of
 from ensembay.steps.step import Step, Tensors
 
 _LEVELS = {
@@ -19,6 +21,9 @@ _LEVELS = {
     1: onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
     2: onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
 }
+_SHRINKAGE = "memory.enable_memory_arena_shrinkage"
+_HUGE_BATCH_ROWS = 2000
+_SWITCH = {"1": True, "true": True, "on": True, "0": False, "false": False, "off": False}
 
 
 class TritonPythonModel(Step):
@@ -42,6 +47,9 @@ class TritonPythonModel(Step):
             onnxruntime.preload_dlls()  # CUDA and cuDNN, from their pip packages
         if "TensorrtExecutionProvider" in wanted:
             importlib.import_module("tensorrt")  # loads its libraries too
+        self._run_options = onnxruntime.RunOptions()
+        if arenas := self.parameter(_SHRINKAGE):
+            self._run_options.add_run_config_entry(_SHRINKAGE, arenas)
         self._session = onnxruntime.InferenceSession(path, self._options(), list(wanted.items()))
         # ONNX Runtime answers a GPU that fails, now or later, by moving to the CPU.
         self._session.disable_fallback()
@@ -51,16 +59,28 @@ class TritonPythonModel(Step):
     def run(self, inputs: Tensors) -> Tensors:
         # ONNX Runtime would store the text "b'...'" for a bytes object.
         feed = {name: _decoded(x) if x.dtype == object else x for name, x in inputs.items()}
-        return dict(zip(self._names, self._session.run(self._names, feed), strict=True))
+        outputs = self._session.run(self._names, feed, self._run_options)
+        if self.config["max_batch_size"] and feed and rows_of(feed) >= _HUGE_BATCH_ROWS:
+            ctypes.CDLL(None).malloc_trim(0)  # one small block in use can pin a heap of free ones
+        return dict(zip(self._names, outputs, strict=True))
 
     def _options(self) -> onnxruntime.SessionOptions:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(self.parameter("intra_op_thread_count", "0"))
         options.inter_op_num_threads = int(self.parameter("inter_op_thread_count", "0"))
+        options.enable_cpu_mem_arena = self._switch("enable_mem_arena")
+        options.enable_mem_pattern = self._switch("enable_mem_pattern")
         level = self.config.get("optimization", {}).get("graph", {}).get("level", 0)
         if level in _LEVELS:
             options.graph_optimization_level = _LEVELS[level]
         return options
+
+    def _switch(self, name: str) -> bool:
+        """A parameter that is on unless the config turns it off."""
+        value = self.parameter(name, "1")
+        if value.lower() not in _SWITCH:
+            raise BuildError(f"the parameter {name} is {value!r}; write 1 or 0")
+        return _SWITCH[value.lower()]
 
 
 def _decoded(strings: np.ndarray) -> np.ndarray:

@@ -65,6 +65,17 @@ def test_options_override_the_fit():
     assert queue_bound(model.config) == 9
 
 
+def test_only_huge_batches_on_a_cpu_go_without_the_arena():
+    assert fitted("starter_irt_core").parameter("enable_mem_arena") == "0"
+    assert not fitted("starter_irt_core", device=Device.CUDA).parameter("enable_mem_arena")
+    assert not fitted("yolo").parameter("enable_mem_arena")
+
+    model = read_model(bundled_models() / "starter_irt_core")  # shrinking fails without an arena
+    model.config.parameters["memory.enable_memory_arena_shrinkage"].string_value = "cpu:0"
+    fit_to_machine(model, BuildOptions(), 2, Path("/engines"))
+    assert not model.parameter("enable_mem_arena")
+
+
 def test_cuda_is_true_fp32_and_never_the_cpu():
     config = as_triton_gives_it(fitted("yolo", device=Device.CUDA))
     assert config["instance_group"][0]["kind"] == "KIND_GPU"
