@@ -2,6 +2,8 @@
 
 import io
 import json
+import struct
+import zlib
 
 import numpy as np
 import onnx
@@ -43,6 +45,30 @@ def encoded(image, kind="PNG", **options):
     file = io.BytesIO()
     image.save(file, kind, **options)
     return file.getvalue()
+
+
+def deep_file(values, kind):
+    """A PNG, TIFF or PPM file of 16-bit samples, [h, w] or [h, w, 3]. Pillow writes only grey."""
+    (height, width), bands = values.shape[:2], 3 if values.ndim == 3 else 1
+    if kind == "PPM":
+        header = f"P{6 if bands == 3 else 5} {width} {height} 65535\n"
+        return header.encode() + values.astype(">u2").tobytes()
+    if kind == "TIFF":
+        data = values.astype("<u2").tobytes()
+        tags = {256: width, 257: height, 258: 16, 259: 1, 262: 2 if bands == 3 else 1, 273: 8}
+        tags |= {277: bands, 278: height, 279: len(data)}
+        entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+        directory = struct.pack("<H", len(tags)) + entries + bytes(4)
+        return b"II*\0" + struct.pack("<I", 8 + len(data)) + data + directory
+    chunks = (
+        b"IHDR" + struct.pack(">IIBB3x", width, height, 16, 2 if bands == 3 else 0),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in values.astype(">u2"))),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
 
 
 def rows(found):

@@ -3,16 +3,20 @@ import ast
 import numpy as np
 
 from ensembay.errors import in_row
-from ensembay.steps import Step, Tensors, call_many
+from ensembay.steps import Tensors, call_many
+from ensembay.steps.lanes import TwoLaneStep
 from ensembay.yolo import boxes, tiles
-from ensembay.yolo.decoding import decode
+from ensembay.yolo.decoding import are_large, decode
 
 
-class TritonPythonModel(Step):
+class TritonPythonModel(TwoLaneStep):
     """Run the detector on the whole image and on its tiles, and merge the boxes."""
 
     def load(self) -> None:
         self.tile_size = ast.literal_eval(self.parameter("metadata"))["imgsz"]
+
+    def is_slow(self, inputs: Tensors) -> bool:
+        return are_large(inputs["image"][:, 0])  # small images pass these
 
     def run(self, inputs: Tensors) -> Tensors:
         detections = []

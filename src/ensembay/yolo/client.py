@@ -2,6 +2,8 @@
 
 import ast
 import functools
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,7 +14,9 @@ from ensembay.client import Connection
 from ensembay.errors import InputError
 from ensembay.repository.config import parameter
 from ensembay.yolo import boxes
-from ensembay.yolo.decoding import require_size
+from ensembay.yolo.pages import Page, pages_of, read_file
+
+logger = logging.getLogger(__name__)
 
 DETECT_MODEL = "yolov5_detect"
 TILED_MODEL = "yolov5_tiled"
@@ -51,12 +55,33 @@ class DetectionClient(Connection):
         iou: float = boxes.DEFAULT_IOU,
         model: str = DETECT_MODEL,
     ) -> Detections:
-        """`image` is a file's content or its path. InputError says why a file is refused."""
-        if not isinstance(image, bytes):
-            require_size(Path(image).stat().st_size)
-            image = Path(image).read_bytes()
+        """`image` is a file's content or its path. InputError says why a file is refused.
+
+        Of several pages the first is searched, and a logged warning counts the rest.
+        """
+        page = next(_pages(image))
+        if page.count > 1:
+            message = "%s has %d pages, and only the first was searched; detect_pages() reads all"
+            logger.warning(message, _name(image), page.count)
+        return self.detect_page(page, confidence, iou, model)
+
+    def detect_pages(
+        self,
+        image: bytes | str | PathLike[str],
+        *,
+        confidence: float = boxes.DEFAULT_CONFIDENCE,
+        iou: float = boxes.DEFAULT_IOU,
+        model: str = DETECT_MODEL,
+    ) -> Iterator[Detections]:
+        """`detect` for each page of a TIFF, or each frame of an animation."""
+        return (self.detect_page(page, confidence, iou, model) for page in _pages(image))
+
+    def detect_page(self, page: Page, confidence: float, iou: float, model: str) -> Detections:
+        """Search one of `pages.pages_of`."""
+        if isinstance(page.content, InputError):
+            raise page.content
         inputs = {
-            "image": np.array([[image]], object),
+            "image": np.array([[page.content]], object),
             "confidence": np.array([[confidence]], np.float32),
             "iou": np.array([[iou]], np.float32),
         }
@@ -78,6 +103,14 @@ def images_in_flight(client: Connection, model: str) -> int:
     """Enough requests of one image to keep the network busy, and two that are being decoded."""
     rows, requests = client.pace(model)
     return min(rows * requests + 2, _MAX_IN_FLIGHT)
+
+
+def _pages(image: bytes | str | PathLike[str]) -> Iterator[Page]:
+    return pages_of(image if isinstance(image, bytes) else read_file(Path(image)), _name(image))
+
+
+def _name(image: bytes | str | PathLike[str]) -> str:
+    return "the image" if isinstance(image, bytes) else str(image)
 
 
 @functools.lru_cache(maxsize=8)

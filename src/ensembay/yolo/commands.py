@@ -1,7 +1,9 @@
 """The `detect` command."""
 
+import functools
+import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -9,32 +11,36 @@ from typing import Annotated
 import typer
 
 from ensembay import options, terminal
-from ensembay.concurrency import in_order
 from ensembay.errors import InputError
-from ensembay.files import whole_file
+from ensembay.files import require_writable, whole_file
 from ensembay.repository.config import suggestion
 from ensembay.repository.options import BuildOptions
 from ensembay.target import Target
 from ensembay.yolo import results
-from ensembay.yolo.boxes import DEFAULT_CONFIDENCE, DEFAULT_IOU, MAX_DETECTIONS
-from ensembay.yolo.client import (
-    DETECT_MODEL,
-    TILED_MODEL,
-    DetectionClient,
-    Detections,
-    images_in_flight,
-)
-from ensembay.yolo.drawing import draw_detections
-from ensembay.yolo.folders import find_images, picture_paths
+from ensembay.yolo.boxes import DEFAULT_CONFIDENCE, DEFAULT_IOU
+from ensembay.yolo.client import DETECT_MODEL, TILED_MODEL, DetectionClient, images_in_flight
+from ensembay.yolo.folders import Images, PictureNames, find_images
+from ensembay.yolo.survey import survey
 
 app = typer.Typer()
+
+
+def _present(paths: list[Path]) -> list[Path]:
+    """A mistyped path is refused. A broken link or a locked file is only one bad file of many."""
+    for path in paths:
+        if not os.path.lexists(path):
+            raise typer.BadParameter(f"Path {str(path)!r} does not exist.")
+    return paths
 
 
 @app.command()
 @options.with_build_options("weights", "yolo", "image_size", "device", "precision")
 def detect(
     settings: BuildOptions,
-    paths: Annotated[list[Path], typer.Argument(exists=True, help="Images, and folders of them.")],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(readable=False, callback=_present, help="Images, and folders of them."),
+    ],
     output: Annotated[
         Path | None,
         typer.Option(
@@ -59,19 +65,25 @@ def detect(
     tiled: Annotated[
         bool, typer.Option("--tiled", help="Search large images in tiles, at full resolution.")
     ] = False,
-    model: Annotated[str | None, typer.Option(show_default=DETECT_MODEL)] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A served detector.", show_default=DETECT_MODEL)
+    ] = None,
     url: options.Url = None,
 ) -> None:
     """Find the objects in images."""
     write = results.writer_for(output)
     name = model or (TILED_MODEL if tiled else DETECT_MODEL)
+    if tiled and name != TILED_MODEL:
+        raise InputError(f"--tiled means --model {TILED_MODEL}, not {name}; give one of the two")
+    if draw:
+        require_writable(draw / "picture.jpg")
+        if output and draw.absolute().is_relative_to(output.absolute()):
+            raise InputError(f"--output {output} is a file, so --draw {draw} cannot be a folder")
     images = find_images(paths, draw)
-    if ignored := images.ignored:
-        shown = ", ".join(map(str, ignored[:3])) + (", ..." if ignored[3:] else "")
-        terminal.warn(f"ignored {len(ignored):,} files without an image's ending: {shown}")
+    _tell_what_is_left(images)
     if not images.names:
         raise InputError(f"there are no images in {', '.join(map(str, paths))}")
-    pictures = picture_paths(images, draw) if draw else {}
+    pictures = PictureNames(images, draw) if draw else None
 
     with ExitStack() as stack:
         partial = stack.enter_context(whole_file(output)) if output else None
@@ -80,55 +92,42 @@ def detect(
         client = stack.enter_context(DetectionClient(address))
         class_names = client.class_names(name)
         wanted = _class_numbers(classes or (), class_names)
-
-        def examine(path: Path) -> Detections:
-            found = client.detect(path, confidence=confidence, iou=iou, model=name)
-            if len(found) == MAX_DETECTIONS:
-                terminal.warn(f"{path} may hold more than the {MAX_DETECTIONS} objects reported")
-            found = found.only(wanted) if wanted else found
-            if draw:
-                draw_detections(path, found, pictures[path])
-            return found
-
-        in_flight = 2 if tiled else images_in_flight(client, name)
-        write(file, _each(examine, list(images.names), in_flight), class_names)
+        search = functools.partial(client.detect_page, confidence=confidence, iou=iou, model=name)
+        in_flight = 2 if name == TILED_MODEL else images_in_flight(client, name)
+        with terminal.progress_bar() as bar:
+            files = bar.track(list(images.names), description="images")
+            found = survey(files, search, wanted, pictures, in_flight)
+            write(file, _counted(found, len(images.names)), class_names)
     for written in filter(None, (output, draw)):
         terminal.note(f"Wrote {written}")
 
 
-def _each(
-    examine: Callable[[Path], Detections], paths: list[Path], in_flight: int
-) -> Iterator[tuple[Path, Detections]]:
-    """Examine every image, in order. A bad file is named and skipped."""
+def _tell_what_is_left(images: Images) -> None:
+    for reason, paths in images.left.items():
+        shown = ", ".join(map(str, paths[:3])) + (", ..." if paths[3:] else "")
+        terminal.warn(
+            f"ignored {terminal.counted(len(paths), 'entry', 'entries')} {reason}: {shown}"
+        )
 
-    def attempt(path: Path) -> Detections | Exception:
-        try:
-            path.open("rb").close()
-        except OSError as error:
-            return error
-        try:
-            return examine(path)
-        except InputError as error:
-            return error
 
-    read = objects = 0
-    with terminal.progress_bar() as bar:
-        outcomes = zip(paths, in_order(attempt, paths, in_flight), strict=True)
-        for path, outcome in bar.track(outcomes, len(paths), description="images"):
-            if isinstance(outcome, Exception):
-                terminal.warn(f"skipped {path}: {outcome}")
-            else:
-                read, objects = read + 1, objects + len(outcome)
-                yield path, outcome
+def _counted(found: Iterable[results.Result], total: int) -> Iterator[results.Result]:
+    read, pages, objects = set(), 0, 0
+    for result in found:
+        read.add(result.path)
+        pages, objects = pages + 1, objects + len(result.found)
+        yield result
     if not read:
         raise InputError("no image could be read")
-    terminal.note(f"Found {objects:,} objects in {read:,} of {len(paths):,} images.")
+    in_pages = f", which have {pages:,} pages" if pages > len(read) else ""
+    terminal.note(f"Found {objects:,} objects in {len(read):,} of {total:,} images{in_pages}.")
 
 
 def _class_numbers(texts: Sequence[str], names: Sequence[str]) -> set[int]:
     numbers = {str(number): number for number in range(len(names))}
     numbers |= {name.lower(): number for number, name in enumerate(names)}
     wanted = [word.strip() for text in texts for word in text.split(",") if word.strip()]
+    if texts and not wanted:
+        raise InputError("--classes names no class; leave it out to keep all")
     for word in wanted:
         if word.lower() not in numbers:
             raise InputError(f"the model has no class {word!r}; {suggestion(word, names)}")

@@ -1,18 +1,26 @@
 """Decode an image file to the pixels that a viewer shows."""
 
 import io
+import itertools
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ensembay.errors import InputError
+from ensembay.yolo.samples import deep_pixels, is_deep
 
 MAX_BYTES = 128 << 20
 MAX_PIXELS = 160_000_000
+LARGE_PIXELS = 25_000_000  # more than most cameras take
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 
 _TOO_MANY_PIXELS = f"the limit is {MAX_PIXELS // 10**6} megapixels"
+_SUBFILE_TYPE, _PREVIEW_OR_MASK = 254, 0b101  # a TIFF tag, and two of its bits
+_MPO_ENTRIES = 0xB002
 
 
 def require_size(byte_count: int) -> None:
@@ -21,14 +29,102 @@ def require_size(byte_count: int) -> None:
 
 
 def decode(file: bytes) -> np.ndarray:
-    """uint8 RGB [height, width, 3], turned upright. Transparency is dropped."""
-    require_size(len(file))
-    if not file:
-        raise InputError("the file is empty")
+    """uint8 RGB [height, width, 3], turned upright. Transparency is dropped.
+
+    Pixels cannot say that pages were left or that a range was guessed, so such files are refused.
+    """
+    image = ImageFile(file)
+    if image.page_count > 1:
+        raise InputError(
+            f"the file has {image.page_count:,} pages; send each as an image of its own, "
+            "as `ensembay detect` does"
+        )
+    pixels, guess = image.read(0)
+    if guess:
+        raise InputError(f"{guess}; scale them to 8 or 16 bits, as `ensembay detect` does")
+    return pixels
+
+
+def are_large(files: Iterable[bytes]) -> bool:
+    """Whether these files are slow to decode, by their headers. A bad file counts as small."""
+    pixels = 0
+    for file in files:
+        with suppress(InputError), _explained(file):
+            image = _open(file)
+            pixels += image.width * image.height
+    return pixels > LARGE_PIXELS
+
+
+class ImageFile:
+    """A file's pages or frames. Until one is read, only headers are."""
+
+    def __init__(self, file: bytes) -> None:
+        require_size(len(file))
+        if not file:
+            raise InputError("the file is empty")
+        self._file = file
+        with _explained(file):
+            self._image = _open(file)
+            self.is_deep = is_deep(self._image)
+            self._frames = _page_frames(self._image)
+            if self._image.format == "TIFF" and self._image.is_animated:
+                self._image = _open(file)  # the search may have ended on a broken page
+        self.page_count = len(self._frames)
+
+    def read(self, index: int) -> tuple[np.ndarray, str | None]:
+        """A page as uint8 RGB, and its range if that was guessed. Read each once, in order."""
+        image, frame = self._image, self._frames[index]
+        with _explained(self._file):
+            image.seek(frame)
+            if image.width * image.height > MAX_PIXELS:
+                raise InputError(f"the image is {image.width} x {image.height}; {_TOO_MANY_PIXELS}")
+            if image.mode == "F":
+                raise InputError("the image has floating-point pixels; save it with 8 or 16 bits")
+            guess = None
+            if is_deep(image):
+                pixels, guess = deep_pixels(self._file, lambda: _open(self._file, frame))
+                image = Image.fromarray(pixels)
+            elif self.page_count > 1:  # the next frame may be painted over this one
+                image = ImageOps.exif_transpose(image)
+            else:
+                ImageOps.exif_transpose(image, in_place=True)
+            return np.asarray(image if image.mode == "RGB" else image.convert("RGB")), guess
+
+
+def _open(file: bytes, frame: int = 0) -> Any:
+    image = Image.open(io.BytesIO(file), formats=FORMATS)
+    image.seek(frame)
+    return image
+
+
+def _page_frames(image: Any) -> list[int]:
+    """The frames that are pictures of their own, and not another's preview, mask or gain map."""
+    if image.format == "MPO":
+        kinds = [entry["Attribute"]["MPType"] for entry in image.mpinfo[_MPO_ENTRIES]]
+        return [n for n, kind in enumerate(kinds) if not n or kind.startswith("Multi-Frame")]
+    if image.format != "TIFF":
+        return list(range(getattr(image, "n_frames", 1)))
+    frames = []
+    for frame in itertools.count():
+        try:
+            image.seek(frame)
+        except EOFError:
+            break
+        except Exception:  # reading this page will say what is wrong with it
+            if image.tell() != frame:  # not even its directory was found
+                return [*frames, frame]
+        if not image.tag_v2.get(_SUBFILE_TYPE, 0) & _PREVIEW_OR_MASK:
+            frames.append(frame)
+    return frames or [0]
+
+
+@contextmanager
+def _explained(file: bytes) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about size, which we limit, and about odd metadata
-            return _pixels(Image.open(io.BytesIO(file), formats=FORMATS))
+            # About size, which we limit, and about odd metadata.
+            warnings.filterwarnings("ignore", module=r"PIL\.")
+            yield
     except InputError:
         raise
     except Image.DecompressionBombError as error:
@@ -40,14 +136,3 @@ def decode(file: bytes) -> np.ndarray:
         ) from error
     except Exception as error:  # Pillow's parsers raise many kinds
         raise InputError(f"the image is damaged: {error}") from error
-
-
-def _pixels(image: Image.Image) -> np.ndarray:
-    if image.width * image.height > MAX_PIXELS:  # only the header has been read
-        raise InputError(f"the image is {image.width} x {image.height}; {_TOO_MANY_PIXELS}")
-    if image.mode == "F":
-        raise InputError("the image has floating-point pixels; save it with 8 or 16 bits")
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip at 255
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

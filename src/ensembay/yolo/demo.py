@@ -27,5 +27,5 @@ def demo(target: Target, folder: Path) -> None:
     for name, score, box in zip(found.names, found.scores, found.boxes, strict=True):
         table.add_row(Text(name), f"{score:.2f}", ", ".join(f"{side:.0f}" for side in box))
     terminal.out.print(table)
-    draw_detections(PHOTO, found, folder / "detections.jpg")
+    draw_detections(PHOTO.read_bytes(), found, folder / "detections.jpg")
     terminal.out.print(f"Saved {folder / 'detections.jpg'}")

@@ -12,9 +12,9 @@ from ensembay.yolo.decoding import decode
 _GOLDEN_RATIO = 0.618034  # steps round the colour wheel, so that neighbouring classes differ
 
 
-def draw_detections(source: Path, found: Detections, target: Path) -> None:
-    """Save `source` as the JPEG `target`, with the best objects on top."""
-    picture = Image.fromarray(decode(source.read_bytes()))
+def draw_detections(source: bytes, found: Detections, target: Path) -> None:
+    """Save the image file `source` as the JPEG `target`, with the best objects on top."""
+    picture = Image.fromarray(decode(source))
     pen = ImageDraw.Draw(picture)
     line = max(round(max(picture.size) / 500), 2)
     font = ImageFont.load_default(7 * line)

@@ -11,8 +11,8 @@ from ensembay.errors import BuildError
 from ensembay.graphs import BATCH, describe, prune, rename
 from ensembay.repository.onnx_rules import signature_of
 from ensembay.repository.weights import Session
-from ensembay.yolo.checkpoint import NOT_V5
 from ensembay.yolo.network import IMAGES, OUTPUT
+from ensembay.yolo.signs import expected_output, why_not_yolov5
 
 DEFAULT_SIZE = 640
 
@@ -26,10 +26,10 @@ def read_export(path: Path, size: int | None) -> onnx.ModelProto:
     inputs = {
         name: x.shape for name, x in signature.inputs.items() if name not in signature.weights
     }
-    if [len(shape) for shape in inputs.values()] != [4] or not graph.output:
-        raise BuildError(f"a YOLOv5 export has one input [N, 3, H, W], and this has {inputs}")
-    if any(len(output.shape) == 4 for output in signature.outputs.values()):
-        raise BuildError("it has a mask or feature output; only YOLOv5 detection is supported")
+    shapes = list(inputs.values())
+    if [len(shape) for shape in shapes] != [4] or shapes[0][1] not in (3, -1) or not graph.output:
+        found = " and ".join(map(_shown, shapes)) or "none"
+        raise BuildError(f"a YOLOv5 export has one input [N, 3, H, W], and this has {found}")
 
     ((name, (batch, _, *sides)),) = inputs.items()
     if size and any(side not in (-1, size) for side in sides):
@@ -37,6 +37,9 @@ def read_export(path: Path, size: int | None) -> onnx.ModelProto:
     if size and size % 32:
         raise BuildError(f"--image-size must be a multiple of 32, and {size} is not")
     height, width = (side if side > 0 else size or DEFAULT_SIZE for side in sides)
+    if any(len(output.shape) == 4 for output in signature.outputs.values()):
+        shapes = [output.shape for output in signature.outputs.values()]
+        raise _not_yolov5("it has a mask or feature output", shapes, height, width)
 
     # Release 6.1 exports the three undecoded heads as well, after the output that we want.
     rename(graph, {name: IMAGES, graph.output[0].name: OUTPUT})
@@ -82,11 +85,20 @@ def _free_batch(graph: onnx.GraphProto, batch: int) -> None:
 
 def _output_shape(model: onnx.ModelProto, height: int, width: int) -> list[int]:
     """Dynamic exports do not declare it, so the graph is asked."""
-    blank = np.zeros((1, 3, height, width), np.float32)
-    shape = list(Session(model)({IMAGES: blank}).shape[1:])
-    cells = sum((height // stride) * (width // stride) for stride in (8, 16, 32))
-    if shape[1:] == [cells] and shape[0] != 3 * cells:
-        raise BuildError(NOT_V5)
-    if len(shape) != 2 or shape[1] < 6:
-        raise BuildError(f"its output is {shape} for one image, not YOLOv5's [rows, 5 + classes]")
-    return shape
+    noise = np.random.default_rng(0).random((1, 3, height, width), np.float32)
+    output = np.asarray(Session(model)({IMAGES: noise}))
+    if reason := why_not_yolov5(output, height, width):
+        raise _not_yolov5(reason, [[-1, *output.shape[1:]]], height, width)
+    return list(output.shape[1:])
+
+
+def _not_yolov5(reason: str, shapes: list[list[int]], height: int, width: int) -> BuildError:
+    return BuildError(
+        f"its output is {' and '.join(map(_shown, shapes))}, and a YOLOv5 detector's for "
+        f"{width} x {height} pixels is {expected_output(height, width)}: {reason}"
+    )
+
+
+def _shown(shape: list[int]) -> str:
+    sizes = [str(size) if size >= 0 else "?" if axis else "N" for axis, size in enumerate(shape)]
+    return f"[{', '.join(sizes)}]"
