@@ -3,7 +3,9 @@
 import os
 import random
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -33,6 +35,29 @@ _UNHINTED_ROWS = 1000  # in a request to a network that prefers no batch size, a
 # How Triton reports a step that died or a model that it is unloading, and how a proxy reports a
 # replica that died.
 _DEATH_SIGNS = ("is not healthy", "has no available versions", "Server is stopping", "RST_STREAM")
+_MOST_RESTARTS = 3  # under one request, which is then the likely cause
+
+
+@dataclass
+class Restarts:
+    """What a supervisor has seen: the cause of each restart, and why it gave up, if it has."""
+
+    causes: list[str] = field(default_factory=list)
+    failure: str | None = None
+
+
+_SUPERVISED: dict[str, tuple[Restarts, Callable[[str], str]]] = {}
+
+
+@contextmanager
+def supervised(url: str, restarts: Restarts, reword: Callable[[str], str]) -> Iterator[None]:
+    """Tell this process's connections to `url` when to stop waiting, and how to word errors."""
+    _SUPERVISED[url] = restarts, reword
+    try:
+        yield
+    finally:
+        restarts.failure = f"the private server at {url} was stopped"
+        del _SUPERVISED[url]
 
 
 class Connection:
@@ -67,7 +92,8 @@ class Connection:
         token = token or os.environ.get("ENSEMBAY_TOKEN")
         self._headers = {"authorization": f"Bearer {token}"} if token else {}
         self._configs: dict[str, ModelConfig] = {}
-        self._has_answered = False
+        self._restarts, self._reword = _SUPERVISED.get(url, (Restarts(), str))
+        self._has_answered = url in _SUPERVISED
         self._is_closed = False
 
     def close(self) -> None:
@@ -144,7 +170,7 @@ class Connection:
         return {out.name: result.as_numpy(out.name) for out in result.get_response().outputs}
 
     def _call(self, method: Callable[..., Any], timeout: float, *args: Any, **kwargs: Any) -> Any:
-        give_up, pause = None, 0.05
+        give_up, pause, earlier_restarts = None, 0.05, len(self._restarts.causes)
         while True:
             try:
                 result = method(*args, **kwargs, headers=self._headers, client_timeout=timeout)
@@ -156,9 +182,17 @@ class Connection:
                     raise self._explain(error) from error
                 time.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, 2.0)
+                if reason := self._why_hopeless(earlier_restarts):
+                    raise ServerError(reason, "UNAVAILABLE") from error
             else:
                 self._has_answered = True
                 return result
+
+    def _why_hopeless(self, earlier_restarts: int) -> str | None:
+        causes = self._restarts.causes[earlier_restarts:]
+        if len(causes) >= _MOST_RESTARTS:
+            return f"the server failed {len(causes)} times under the same request: {causes[-1]}"
+        return self._restarts.failure
 
     def _explain(self, error: InferenceServerException) -> EnsembayError:
         status = _status(error)
@@ -172,7 +206,8 @@ class Connection:
                 f"gRPC port, not the HTTP one ({error.message()})",
                 status,
             )
-        return ServerError(f"{self.url} failed with {status}: {error.message()}", status)
+        message = self._reword(error.message()).rstrip()
+        return ServerError(f"{self.url} failed with {status}: {message}", status)
 
 
 def is_ready(url: str) -> bool:

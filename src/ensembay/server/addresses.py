@@ -2,12 +2,17 @@
 
 import ipaddress
 import socket
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from ensembay.errors import ServerError
 
 LOOPBACK = "127.0.0.1"
+
+
+class PortError(ServerError):
+    """A port cannot be listened on, usually because another program has it."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,22 @@ class Addresses:
     @classmethod
     def unused(cls) -> "Addresses":
         """Three free ports on loopback."""
+        with cls.reserved() as addresses:
+            return addresses
+
+    @classmethod
+    @contextmanager
+    def reserved(cls) -> Iterator["Addresses"]:
+        """Three ports on loopback that Linux offers to no one else, even while Triton restarts.
+
+        They are bound but not listened on, so a server that names them can still have them.
+        """
         with ExitStack() as stack:
-            held = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(3)]
-            return cls(LOOPBACK, *(listener.getsockname()[1] for listener in held))
+            held = [stack.enter_context(socket.socket()) for _ in range(3)]
+            for holder in held:
+                holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                holder.bind((LOOPBACK, 0))
+            yield cls(LOOPBACK, *(holder.getsockname()[1] for holder in held))
 
     @property
     def triton_ports(self) -> dict[str, int]:
@@ -44,11 +62,17 @@ class Addresses:
     def require_free(self) -> None:
         with ExitStack() as stack:
             for service, port in self.ports.items():
-                try:
+                with self.taking(service):
                     stack.enter_context(socket.create_server((self.host, port)))
-                except OSError as error:
-                    cause = str(error.strerror).partition(" (")[0]
-                    raise ServerError(
-                        f"cannot listen on {self.host}:{port} ({cause}); "
-                        f"choose another --{service}-port or --host"
-                    ) from error
+
+    @contextmanager
+    def taking(self, service: str) -> Iterator[None]:
+        """Make a failure to listen name the port and its option."""
+        try:
+            yield
+        except OSError as error:
+            cause = str(error.strerror).partition(" (")[0]
+            raise PortError(
+                f"cannot listen on {self.host}:{self.ports[service]} ({cause}); "
+                f"choose another --{service}-port or --host"
+            ) from error

@@ -116,8 +116,8 @@ def _weights(options: BuildOptions) -> Iterator[Finding]:
         except EnsembayError as error:
             yield Finding("Weights", "problem", f"{name}: {error}")
         else:
-            (missing.setdefault(reason, []) if reason else ready).append(name)
+            (missing.setdefault(reason.fix, []) if reason else ready).append(name)
     yield Finding("Weights", "ok", f"here for {', '.join(ready)}")
-    for reason, names in missing.items():
-        fix = f"they are downloaded on first use; or {reason.partition('); ')[2]}"
+    for by_hand, names in missing.items():
+        fix = f"they are downloaded on first use; or {by_hand}"
         yield Finding("Weights", "note", f"not here yet for {', '.join(names)}", fix)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterable
 
 import numpy as np
 from tritonclient.grpc.model_config_pb2 import ModelConfig
@@ -34,6 +35,17 @@ def probe_inputs(config: ModelConfig) -> dict[str, np.ndarray]:
         raise BuildError(
             f"{config.name}'s {PROBE_PARAMETER} must be JSON that maps inputs to values: {error}"
         ) from error
+
+
+def unprobed(models: Repository, pipelines: Iterable[str]) -> list[str]:
+    """The pipelines with a step that no health probe passes through."""
+    probed = [name for name, model in models.items() if model.parameter(PROBE_PARAMETER)]
+    reached = set(with_needs(models, probed))
+    return [
+        name
+        for name in pipelines
+        if any(not (n in reached or models[n].is_ensemble) for n in with_needs(models, [name]))
+    ]
 
 
 class Probe:

@@ -3,19 +3,23 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ensembay import images
 from ensembay.errors import ServerError
 from ensembay.files import cache_home
 from ensembay.repository.options import Device
+from ensembay.scratch import writing
 from ensembay.server.gpus import read_gpus
 from ensembay.server.launcher import Launcher
 from ensembay.server.wheel import stage_wheel
 
 _NATIVE = "ENSEMBAY_TRITONSERVER"  # deploy/Dockerfile sets it to the image's binary
+_LOCK = "in-use"
+_UNLOCKED_S = 60  # a live run locks its folder at once
 
 
 def is_native() -> bool:
@@ -39,15 +43,26 @@ def run_folder() -> Iterator[Path]:
     import fcntl  # Unix only, and the client imports this module too
 
     parent = cache_home() / "run"
-    parent.mkdir(parents=True, exist_ok=True)
-    for lock_file in parent.glob("*/in-use"):  # a server that was killed has left its folder
-        with suppress(OSError), lock_file.open("r+") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(lock_file.parent)
-    with (
-        tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder,
-        Path(folder, "lock").open("w") as lock,
-    ):
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        Path(lock.name).rename(Path(folder, "in-use"))
-        yield Path(folder)
+    with ExitStack() as stack:
+        with writing(parent):
+            parent.mkdir(parents=True, exist_ok=True)
+            _remove_killed_runs(parent)
+            temporary = tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
+            folder = Path(stack.enter_context(temporary))
+            lock = stack.enter_context((folder / "lock").open("w"))
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            (folder / "lock").rename(folder / _LOCK)
+        yield folder
+
+
+def _remove_killed_runs(parent: Path) -> None:
+    import fcntl
+
+    for folder in parent.iterdir():
+        with suppress(OSError):
+            if (folder / _LOCK).exists():
+                with (folder / _LOCK).open("r+") as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(folder)
+            elif time.time() - folder.stat().st_mtime > _UNLOCKED_S:  # killed as it began or ended
+                shutil.rmtree(folder)

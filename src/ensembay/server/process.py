@@ -1,15 +1,13 @@
 """One run of `tritonserver`: start it, tell why it failed, and leave nothing behind."""
 
 import os
-import re
 import secrets
 import signal
 import subprocess
-import sys
 import threading
 import time
-from collections import deque
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -17,8 +15,11 @@ import psutil
 from ensembay.client import is_ready
 from ensembay.errors import ServerError
 from ensembay.repository.config import read_repository
+from ensembay.server import witness
 from ensembay.server.addresses import Addresses
+from ensembay.server.deaths import MemoryKills, ending, is_alive, signal_name, zombie_returncode
 from ensembay.server.launcher import Launcher
+from ensembay.server.triton_log import TritonLog
 
 _EXIT_TIMEOUT_S = 5
 _LOST_AFTER_S = 5  # a step that ends in good order is reaped at once
@@ -30,22 +31,37 @@ _ENVIRONMENT = {
     "NVIDIA_TF32_OVERRIDE": "0",  # TensorRT has no config setting for true FP32
 }
 
-# Waits for its standard input to close, which happens however we end, even by SIGKILL. Then it
-# ends Triton's process group ($1) and removes the steps' shared memory (prefix $2).
+# Waits for a line, or for its input to close, which happens however we end, even by SIGKILL. Then
+# it ends Triton's process group ($1) and removes the steps' shared memory (prefix $2).
 _REAPER = 'read -r _; kill -s KILL -- "-$1" 2>/dev/null; rm -f "/dev/shm/$2"*'
 
-_LOG_RECORD = re.compile(r"^(?=[IWEF]\d{4} )", re.MULTILINE)
-_LOAD_FAILURE = re.compile(r"failed to load '(.+?)' version \d+: (?:Internal: )?(.*)", re.DOTALL)
+
+@dataclass(frozen=True)
+class _StepProcess:
+    process: psutil.Process
+    model: str
+    instance: str
 
 
 class TritonProcess:
     def __init__(
-        self, launcher: Launcher, repository: Path, addresses: Addresses, verbose: bool = False
+        self,
+        launcher: Launcher,
+        repository: Path,
+        addresses: Addresses,
+        log: TritonLog | None = None,
     ) -> None:
         self.addresses = addresses
-        self._log: deque[str] = deque(maxlen=2000)
+        self.log = log or TritonLog(repository)
+        self.log.clear()
+        self._extra_flags = " ".join(launcher.extra_flags)
+        self._steps: list[_StepProcess] = []
         self._lost_since: dict[int, float] = {}
+        self._memory_kills = MemoryKills()
+        self._killing = threading.Lock()
         shm_prefix = f"ensembay_{secrets.token_hex(6)}_"
+        self._witnesses = f"/dev/shm/{shm_prefix}witness_"
+        environment = {**launcher.environment, witness.SOCKET_PREFIX: self._witnesses}
         self._process = subprocess.Popen(
             [
                 *launcher.command,
@@ -53,7 +69,7 @@ class TritonProcess:
                 f"--backend-config=python,shm-region-prefix-name={shm_prefix}",
                 *launcher.extra_flags,
             ],
-            env={**_ENVIRONMENT, **os.environ, **launcher.environment},
+            env={**_ENVIRONMENT, **os.environ, **environment},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -66,7 +82,7 @@ class TritonProcess:
             stdin=subprocess.PIPE,
             start_new_session=True,
         )
-        self._reader = threading.Thread(target=self._read_log, args=[verbose], daemon=True)
+        self._reader = threading.Thread(target=self._read_log, daemon=True)
         self._reader.start()
 
     @property
@@ -78,20 +94,40 @@ class TritonProcess:
 
     def wait_until_ready(self) -> None:
         """Return when every model is loaded. If one fails, stop Triton and raise the cause."""
-        while self.is_running() and not self._has_lost_a_step():
-            if is_ready(self.addresses.url("grpc")):
+        lost = None
+        while self.is_running() and not (lost := self._lost_step()):
+            # Another server may answer at our address, so the ports must be this process's own.
+            if self._has_its_ports() and is_ready(self.addresses.url("grpc")):
+                self._steps = _step_processes(self.pid)
+                self.log.is_serving = True
                 return
+            self._memory_kills.look()
             time.sleep(0.05)
         self.kill()
-        raise ServerError(f"Triton did not start:\n{self.failure()}")
+        cause = self.log.load_failures() or lost or self._signal()
+        if not cause:
+            replace(self.addresses, health_port=None).require_free()
+        raise ServerError(f"Triton did not start:\n{cause or self.log.start_failure()}")
 
-    def failure(self) -> str:
-        """The part of the log that says what went wrong."""
-        log = "".join(self._log.copy())
-        errors = [_message(record) for record in _LOG_RECORD.split(log) if record[:1] in ("E", "F")]
-        if failed_models := [match for error in errors if (match := _LOAD_FAILURE.match(error))]:
-            return "\n".join(f"model {match[1]}: {match[2]}" for match in failed_models)
-        return "\n".join(dict.fromkeys(errors) or log.splitlines()[-10:])
+    def death(self) -> str | None:
+        """How Triton or one of its steps has ended, or None while all of them run."""
+        self._memory_kills.look()
+        dead = next((step for step in self._steps if not is_alive(step.process)), None)
+        if not self.is_running():
+            return self._signal() or f"Triton exited with status {self._process.returncode}"
+        if dead is None:
+            return None
+        return self._signal() or f"the process of {dead.instance} died{self._how(dead.process.pid)}"
+
+    def working_at(self, model: str | None = None) -> str | None:
+        """The file and line that a Python step, of this model or of any, is running now."""
+        for step in self._steps:
+            if model in (None, step.model):
+                calls = witness.whereabouts(self._witnesses, step.process.pid)
+                if places := [self.log.in_users_terms(call) for call in calls]:
+                    own = (place for place in places if place.startswith(f"{self.log.source}/"))
+                    return next(own, places[0])
+        return None
 
     def stop(self) -> None:
         """Ask Triton to unload its models, then end whatever is left."""
@@ -104,12 +140,36 @@ class TritonProcess:
 
     def kill(self) -> None:
         """End Triton and its steps at once."""
-        if self._reaper.returncode is None:
-            self._reaper.communicate()
+        with self._killing:
+            if self._reaper.returncode is None:
+                self._reaper.communicate(b"\n")
         self._process.wait()
         self._reader.join(timeout=5)
 
-    def _has_lost_a_step(self) -> bool:
+    def _has_its_ports(self) -> bool:
+        wanted = {
+            port
+            for service, port in self.addresses.triton_ports.items()
+            if not any(f in self._extra_flags for f in (f"--allow-{service}", f"--{service}-port"))
+        }
+        try:
+            sockets = psutil.Process(self.pid).net_connections("tcp")
+        except psutil.NoSuchProcess:
+            return False
+        return wanted <= {s.laddr.port for s in sockets if s.status == psutil.CONN_LISTEN}
+
+    def _signal(self) -> str | None:
+        """The signal that has ended Triton, or is ending it."""
+        if (code := self._process.returncode) and code < 0:
+            return f"Triton {ending(code, self._memory_kills)}"
+        number = self.log.signal_received()
+        return f"Triton was stopped by {signal_name(number)}" if number else None
+
+    def _how(self, pid: int) -> str:
+        code = zombie_returncode(pid)
+        return "" if code is None else f": it {ending(code, self._memory_kills)}"
+
+    def _lost_step(self) -> str | None:
         """Triton waits for ever for a step whose process ends before it has reported."""
         lost = set()
         with suppress(psutil.Error):
@@ -117,18 +177,29 @@ class TritonProcess:
             lost = {child.pid for child in children if child.status() == psutil.STATUS_ZOMBIE}
         now = time.monotonic()
         self._lost_since = {pid: self._lost_since.get(pid, now) for pid in lost}
-        if any(now - since > _LOST_AFTER_S for since in self._lost_since.values()):
-            self._log.append("E0000 ] a step's process crashed as it started; try --verbose\n")
-            return True
-        return False
+        for pid, since in self._lost_since.items():
+            if now - since > _LOST_AFTER_S:
+                return f"a step's process died as it started{self._how(pid)}"
+        return None
 
-    def _read_log(self, verbose: bool) -> None:
+    def _read_log(self) -> None:
         assert self._process.stdout is not None
         with self._process.stdout as lines:
-            for line in lines:
-                self._log.append(line)
-                if verbose:
-                    sys.stderr.write(line)
+            self.log.follow(lines)
+
+
+def _step_processes(triton: int) -> list[_StepProcess]:
+    steps = []
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(triton).children():
+            if child.name().startswith("triton_python"):
+                # The stub's arguments: model file, shared memory (3), parent, library, handle, name
+                words: list[str] = []
+                with suppress(psutil.ZombieProcess):
+                    words = child.cmdline()
+                model = Path(*words[1:2]).parent.parent.name
+                steps.append(_StepProcess(child, model, "".join(words[8:9]) or "a step"))
+    return steps
 
 
 def _flags(repository: Path, addresses: Addresses) -> list[str]:
@@ -140,11 +211,3 @@ def _flags(repository: Path, addresses: Addresses) -> list[str]:
     if all(c.input and c.output and (c.backend or c.platform) for c in configs):
         flags.append("--disable-auto-complete-config")
     return flags
-
-
-def _message(record: str) -> str:
-    """A log record's text, without its prefix and the quoting that Triton adds."""
-    text = record.partition("] ")[2].strip()
-    if text.startswith('"'):
-        text = text.splitlines()[0][1:-1].replace("\\n", "\n").replace('\\"', '"')
-    return text.strip()

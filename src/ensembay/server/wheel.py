@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ensembay.errors import ServerError
+from ensembay.scratch import writing
 from ensembay.server.launcher import Launcher
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -30,16 +31,19 @@ def stage_wheel(folder: Path) -> Launcher:
 
     # Triton refuses symbolic links here.
     backends = folder / "backends"
-    shutil.copytree(root / "backends" / "python", backends / "python")
     stub = root / "python_backend_stubs" / _PYTHON / "triton_python_backend_stub"
-    shutil.copy(stub, backends / "python")
-    (backends / "onnxruntime").mkdir()
-    (backends / "onnxruntime" / "model.py").write_text(
-        "from ensembay.steps.onnx_backend import TritonPythonModel\n"
-    )
+    with writing(folder):
+        (backends / "python").mkdir(parents=True)
+        # Not `copytree`, whose error hides the cause.
+        for file in filter(Path.is_file, [*(root / "backends" / "python").iterdir(), stub]):
+            shutil.copy(file, backends / "python")
+        (backends / "onnxruntime").mkdir()
+        (backends / "onnxruntime" / "model.py").write_text(
+            "from ensembay.steps.onnx_backend import TritonPythonModel\n"
+        )
+        libraries = [root.parents[1] / "nvidia_pytriton.libs", _link_libpython(folder / "lib")]
 
     # Each step embeds the first `python3` on PATH.
-    libraries = [root.parents[1] / "nvidia_pytriton.libs", _link_libpython(folder / "lib")]
     return Launcher(
         [str(root / "bin" / "tritonserver"), f"--backend-directory={backends}"],
         {

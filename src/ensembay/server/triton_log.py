@@ -1,0 +1,84 @@
+"""Read Triton's log for what a user needs: a step's traceback, and why a start failed."""
+
+import json
+import logging
+import re
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+_RECORD = re.compile(r"^(?=[IWEF]\d{4} )", re.MULTILINE)
+_LOAD_FAILURE = re.compile(r"failed to load '(.+?)' version \d+: (?:Internal: )?(.*)", re.DOTALL)
+_SIGNAL = re.compile(r"^Signal \((\d+)\) received", re.MULTILINE)
+# A line of a traceback as Python writes it, and as Triton does for a plain model.
+_FRAME = re.compile(r'^ +(?:File ".+", line \d+|\S.*\(\d+\): \S+$)', re.MULTILINE)
+_IMPORT_FRAME = re.compile(r"^ +<frozen importlib.*\n?", re.MULTILINE)
+_EXECUTE_FAILURE = re.compile(r"Failed to process the request\(s\) for .*?'(.+?)', message: ")
+_ON_ANY_CPU = "CudaDriverHelper has not been initialized"  # logged as an error, and harmless
+
+
+class TritonLog:
+    """The log of one server, through its restarts. `source` is what `repository` was built from."""
+
+    def __init__(self, repository: Path, source: Path | None = None, verbose: bool = False) -> None:
+        self._repository = repository
+        self.source = (source or repository).absolute()
+        self._verbose = verbose
+        self._lines: deque[str] = deque(maxlen=2000)
+        self._shown: set[tuple[str, ...]] = set()
+        self.is_serving = False  # until then a traceback is part of `start_failure`
+
+    def clear(self) -> None:
+        self._lines.clear()
+        self.is_serving = False
+
+    def follow(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self._lines.append(line)
+            if self._verbose:
+                log.info("%s", line.rstrip("\n"))
+            if self.is_serving and _RECORD.match(line):
+                self._show_traceback(_message(line))
+
+    def in_users_terms(self, text: str) -> str:
+        """Point to the files that the user edits, and not to their copies in the build."""
+        return _IMPORT_FRAME.sub("", text).replace(f"{self._repository}/", f"{self.source}/")
+
+    def signal_received(self) -> int | None:
+        """The signal that Triton has caught, if any."""
+        match = _SIGNAL.search("".join(self._lines.copy()))
+        return int(match[1]) if match else None
+
+    def load_failures(self) -> str:
+        matches = filter(None, map(_LOAD_FAILURE.match, self._errors()))
+        return self.in_users_terms("\n".join(f"model {m[1]}: {m[2]}" for m in matches)).strip()
+
+    def start_failure(self) -> str:
+        """The part of the log that says why Triton gave up."""
+        last_words = [line.rstrip() for line in self._lines.copy() if not _RECORD.match(line)]
+        return self.in_users_terms("\n".join(self._errors() or last_words[-10:]))
+
+    def _errors(self) -> list[str]:
+        records = _RECORD.split("".join(self._lines.copy()))
+        errors = dict.fromkeys(_message(record) for record in records if record[:1] in ("E", "F"))
+        return [error for error in errors if _ON_ANY_CPU not in error]
+
+    def _show_traceback(self, message: str) -> None:
+        """Once for each place in the code, however many requests fail there."""
+        frames = tuple(_FRAME.findall(message))
+        if frames and frames not in self._shown:
+            self._shown.add(frames)
+            text = self.in_users_terms(_EXECUTE_FAILURE.sub(r"\1 raised ", message))
+            log.warning("a step failed (repeats are not shown):\n%s", text)
+
+
+def _message(record: str) -> str:
+    """A log record's text, without its prefix and the quoting that Triton adds."""
+    text = record.partition("] ")[2].strip()
+    if text.startswith('"'):
+        with suppress(ValueError):
+            text = json.JSONDecoder(strict=False).raw_decode(text)[0]
+    return text.strip()
