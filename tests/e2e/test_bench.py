@@ -5,6 +5,8 @@ import json
 import pytest
 from PIL import Image
 from support import ensembay
+from support.repositories import python_model, write
+from support.servers import Server
 
 
 def test_every_combination_is_measured_and_saved(server, tmp_path):
@@ -42,3 +44,29 @@ def test_any_model_gets_requests_that_fit(server, model, step):
 def test_a_batch_beyond_the_limit_is_refused(server):
     done = ensembay("bench", "--url", server.grpc, "--batch-size", 7001, status=1)
     assert "from 1 to 7000" in done.stderr
+
+
+# Its input has the name of one of ours, and it takes nothing but the word that it was told.
+PICKY = """
+from ensembay import InputError
+from ensembay.steps import Step
+
+class TritonPythonModel(Step):
+    def run(self, inputs):
+        if set(inputs["image"].flat) != {b"hello"}:
+            raise InputError(f"got {inputs['image'][0, 0][:9]}")
+        return {"y": inputs["image"]}
+"""
+
+
+def test_a_user_s_model_gets_its_own_inputs(tmp_path):
+    sides = {"image": ("STRING", [1])}, {"y": ("STRING", [1])}
+    probe = """parameters { key: "health_probe" value { string_value: '{"image": "hello"}' } }"""
+    files = python_model("probed", PICKY, *sides, extra=probe) | python_model("bare", PICKY, *sides)
+    (tmp_path / "word").write_text("hello")
+    with Server(write(tmp_path / "source", files)) as server:
+        bench = "bench", "--url", server.grpc, "--concurrency", 1, "--seconds", 0.1, "--model"
+        assert "Sending the health_probe's values as image" in ensembay(*bench, "probed").stderr
+        assert "pass --input image=VALUE" in ensembay(*bench, "bare", status=1).stderr
+        assert "p99" in ensembay(*bench, "bare", "--input", f"image=@{tmp_path / 'word'}").stdout
+        assert "got b'bye'" in ensembay(*bench, "probed", "--input", "image=bye", status=1).stderr

@@ -66,6 +66,7 @@ def _entries(batch: LibraryBatch, written: int) -> pa.Array:
         _term("MS:1001117|theoretical mass", text.decimals(neutral_mass(precursors.residues), 5)),
         _term("MS:1003053|theoretical monoisotopic m/z", mz),
         pa.array(map(_proteins, precursors.proteins), pa.string()),
+        _term("MS:1000934|gene name", pa.array(precursors.genes, pa.string())),
         "<Peaks>\n",
         text.peak_lists(batch, "{}"),
         "\n",

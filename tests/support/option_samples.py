@@ -1,0 +1,142 @@
+"""For each command a working line, and for each of its options a value that should change it.
+
+A sample is the words after the flag. Words before a `|` are added to both lines that are compared,
+for an option that acts only beside another. `{name}` is a file that `write_files` makes.
+"""
+
+import onnx
+
+from support.images import BLUE, RED, scene
+from support.repositories import doubling_graph, write
+
+COMMANDS = {
+    "demo": "",
+    "serve": "--models starter_irt yolov5_detect",
+    "doctor": "",
+    "build": "-o built --models starter_irt yolov5_detect",
+    "check": "{repository}",
+    "export clearml": "yolo",
+    "predict": "{table} -o out.mzspeclib.txt",
+    "library": "{fasta} -o out.mzspeclib.txt",
+    "calibrate": "{mgf} --min-energy 24 --max-energy 27 --model starter_intensity",
+    "plot": "ACDEMK/2",
+    "detect": "{scene}",
+    "bench": "--model yolov5_detect --concurrency 1 --batch-size 1",
+}
+
+SAMPLES = {
+    "--batch-size": "3",
+    "--charge-column": "z2",
+    "--charges": "4",
+    "--classes": "red",
+    "--collision-energy": "41",
+    "--concurrency": "2",
+    "--confidence": "1",
+    "--decoys": "",
+    "--device": "cuda",
+    "--drain-timeout": "3",
+    "--draw": "pictures",
+    "--energy-column": "e2",
+    "--engine": "docker",
+    "--enzyme": "lys-c",
+    "--format": "json",
+    "--gene-column": "g2",
+    "--graph": "",
+    "--grpc-port": "{port}",
+    "--health-port": "{port}",
+    "--host": "127.0.0.2",
+    "--http-port": "{port}",
+    "--image-size": "320",
+    "--input": "confidence=0.5",
+    "--instances": "7",
+    "--iou": "--model yolov5_tiled | 1",
+    "--irt-model": "missing",
+    "--json": "bench.json",
+    "--max-energy": "28",
+    "--max-length": "9",
+    "--max-mz": "500",
+    "--max-oxidations": "2",
+    "--max-queue": "5",
+    "--max-spectra": "1",
+    "--metrics-port": "{port}",
+    "--mgf": "{mgf}",
+    "--min-energy": "23",
+    "--min-intensity": "0.5",
+    "--min-length": "10",
+    "--min-mz": "500",
+    "--missed-cleavages": "0",
+    "--model": "missing",
+    "--models": "starter_intensity",
+    "--no-carbamidomethyl": "",
+    "--no-remove-methionine": "",
+    "--output": "other",
+    "--peptide-column": "p2",
+    "--plot": "bench.png",
+    "--precision": "fp16",
+    "--project": "other",
+    "--protein-column": "q2",
+    "--queue-delay": "77",
+    "--seconds": "9",
+    "--set": "yolov5_detect.missing=1",
+    "--strict": "",
+    "--tag": "24.10",
+    "--threads": "5",
+    "--tiled": "",
+    "--title": "--mgf {mgf} | second",
+    "--tolerance": "1e-3ppm",
+    "--top": "2",
+    "--triton-flag": "--log-verbose=1",
+    "--url": "127.0.0.1:1",
+    "--verbose": "",
+    "--weights": "{weights}",
+    "--yolo": "{other_yolo}",
+    # Where one command needs another value:
+    "predict --output": "other.msp",
+    "library --output": "other.msp",
+    "calibrate --weights": "--model Prosit_2020_intensity_HCD | {weights}",
+    "calibrate --output": "other.png",
+    "plot --output": "other.png",
+    "plot --tolerance": "--mgf {mgf} | 1e-3ppm",
+    "detect --output": "other.json",
+}
+
+MGF = "BEGIN IONS\nTITLE={}\nSEQ=ACDEMK\nCHARGE=2+\n147.113 {}\n232.075 9\n278.153 5\nEND IONS\n"
+TABLE = """peptide,charge,protein,gene,p2,z2,e2,q2,g2
+ACDEMK,2,P1,G1,LGGNEQVTR,3,40,P2,G2
+GTFIIDPGGVIR,,P1,G1,LGGNEQVTR,3,40,P2,G2
+NOT1PEPTIDE,2,P1,G1,LGGNEQVTR,3,40,P2,G2
+"""
+# Only newer images load a graph of this opset.
+NEW_GRAPH = """backend: "onnxruntime" max_batch_size: 1
+input { name: "x" data_type: TYPE_FP32 dims: [4] }
+output { name: "y" data_type: TYPE_FP32 dims: [4] }
+"""
+AROUND = """platform: "ensemble" max_batch_size: 1
+input { name: "a" data_type: TYPE_FP32 dims: [4] }
+output { name: "b" data_type: TYPE_FP32 dims: [4] }
+ensemble_scheduling { step { model_name: "net" model_version: -1
+  input_map { key: "x" value: "a" } output_map { key: "y" value: "b" } } }
+"""
+
+
+def write_files(folder, yolo):
+    texts = {
+        "table": TABLE,
+        "fasta": ">P1\nMACDEMKLGGMNEMQVTRGTFIIDPGGVIRAAK\n",
+        "mgf": MGF.format("first", 3) + MGF.format("second", 30),
+    }
+    files = {name: folder / f"input.{name}" for name in texts} | {"scene": folder / "scene.png"}
+    for name, text in texts.items():
+        files[name].write_text(text)
+    scene({(32, 32): RED, (544, 32): BLUE}, (1280, 640), side=128).save(files["scene"])
+
+    other = onnx.load(yolo)
+    onnx.helper.set_model_props(other, {"names": "{0: 'rot', 1: 'gruen', 2: 'blau'}"})
+    onnx.save(other, files.setdefault("other_yolo", folder / "other.onnx"))
+    # Files that are found, and then refused by name.
+    names = "yolov5s.pt", "Prosit_2020_intensity_HCD/model.savedmodel.zip"
+    files["weights"] = write(folder / "weights", dict.fromkeys(names, "not the weights"))
+    models = {"net/config.pbtxt": NEW_GRAPH, "net/1/model.onnx": doubling_graph(opset=22)}
+    models |= {"around/config.pbtxt": AROUND, "around/1": None}
+    files["repository"] = write(folder / "repository", models)
+    return files
