@@ -63,6 +63,9 @@ SECOND_MAKER = """step { model_name: "step" model_version: -1 input_map { key: "
   output_map { key: "same_v" value: "doubled" } }"""
 WARM_UP = """model_warmup { name: "w" batch_size: 1
   inputs { key: "IN" value { data_type: TYPE_FP32 dims: [4] zero_data: true } } }"""
+COMPLETES_ITSELF = "class TritonPythonModel:\n    def auto_complete_config(config): ..."
+PACKED = """parameters { key: "EXECUTION_ENV_PATH"
+  value { string_value: "$$TRITON_MODEL_DIRECTORY/env.tar.gz" } }"""
 
 # The change, and the place and words of the report. None removes a file.
 MISTAKES = {
@@ -118,6 +121,10 @@ MISTAKES = {
     ),
     "name": (added(NET, 'name: "network"'), f"{NET}:7", "the folder is 'net'"),
     "version folder": ({"step/1/model.py": None}, f"{STEP}:1", "no version folder"),
+    "model file": ({"step/1/model.py": None, "step/1/m.py": ""}, f"{STEP}:1", "is missing"),
+    "class": (changed("step/1/model.py", "TritonPython", "My"), f"{STEP}:1", "no class"),
+    "backend": (changed(NET, "onnxruntime", "onnx"), f"{NET}:1", 'write backend: "onnxruntime"'),
+    "environment": (added(STEP, PACKED), f"{STEP}:5", "env.tar.gz is missing"),
     "extra folder": ({"notes/todo.txt": ""}, "notes:1", "if it is no model"),
 }
 
@@ -148,9 +155,13 @@ TRITON_SAYS = {
     "warm-up": "model_warmup can not be specified for ensemble",
     "instances": "instance group should not be specified for ensemble",
     "preferred": "preferred size must be <= max batch size",
-    "name": "must equal model name 'network'",
+    "name": "directory name must equal model name",
     "version folder": "at least one version must be available",
-    "extra folder": "Could not determine backend for model 'notes'",
+    "extra folder": "notes/config.pbtxt: No such file",
+    "model file": "Python model file not found",
+    "class": "has no attribute 'TritonPythonModel'",
+    "backend": "unable to find backend library for backend 'onnx'",
+    "environment": "Failed to get the canonical path",
 }
 
 ALSO_VALID = {
@@ -363,7 +374,10 @@ def test_an_option_takes_effect_or_is_refused(files, flags, status, words, tmp_p
             "net/1/model.savedmodel/saved_model.pb": "",
             "net/1/model.onnx": None,
         },
-        {STEP: 'backend: "python"', "step/1/model.py": "def auto_complete_config(config): ..."},
+        {
+            STEP: 'backend: "python"',
+            "step/1/model.py": COMPLETES_ITSELF,
+        },
     ],
 )
 def test_what_cannot_be_inspected_is_no_error(files, tmp_path):

@@ -8,6 +8,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -88,7 +89,9 @@ class Judge:
             words = self._ask(names[model], rows, outputs, leave_out)
         except InferenceServerException as error:
             log = self._log.read_bytes()[start:].decode(errors="replace")
-            words = "\n".join([str(error), *re.findall(r"^(?:E\d|\[libproto).*", log, re.M)])
+            words = "\n".join(
+                [str(error), *re.findall(r"^(?:E\d|\[libproto|.*Failed to preinit).*", log, re.M)]
+            )
         except queue.Empty:
             words = "no answer before the DEADLINE"
         if words and re.search(r"DEADLINE|StatusCode.UNAVAILABLE", words):  # it hangs or crashed
@@ -120,12 +123,22 @@ class Judge:
             self._loaded.remove(name)
         else:
             try:
-                self._client.load_model(name, client_timeout=_LOAD_S)
+                self._load_or_kill(name)
             except InferenceServerException:
                 with suppress(InferenceServerException):  # some of its versions may have loaded
                     self._client.unload_model(name, client_timeout=_ANSWER_S)
                 raise
         self._loaded.append(name)
+
+    def _load_or_kill(self, name):
+        """Triton waits forever for a Python process that died as it started."""
+        with ThreadPoolExecutor(1) as pool, self._log.open("rb") as log:
+            log.seek(0, os.SEEK_END)
+            loading = pool.submit(self._client.load_model, name, client_timeout=_LOAD_S)
+            while not wait([loading], 0.2).done:
+                if b"Failed to preinitialize" in log.read():
+                    os.killpg(self._triton.pid, signal.SIGKILL)
+            loading.result()
 
     def _ask(self, name, rows, outputs, leave_out):
         inputs = {}

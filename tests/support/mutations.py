@@ -133,7 +133,7 @@ BASES = {
     },
 }
 
-# Left alone: what the machine or the server's flags decide, and what is newer than the local Triton.
+# Left alone: what the machine or the server's flags decide, and what the local Triton lacks.
 _FIELDS_LEFT = {"model_repository_agents", "model_metrics", "max_inflight_requests"}
 _ENUMS_LEFT = {"KIND_GPU", "TYPE_BF16"}
 _TEXTS = {
@@ -253,7 +253,10 @@ def _value(field, words, rng):
 
 
 def _is_repeated(field):
-    return field.label == field.LABEL_REPEATED
+    try:
+        return field.is_repeated
+    except AttributeError:  # protobuf before 6
+        return field.label == field.LABEL_REPEATED
 
 
 def _is_map(field):

@@ -43,7 +43,7 @@ def _preferred_mistakes(model: Model, block: FieldPath, batcher: Any) -> Iterato
     for size in batcher.preferred_batch_size:
         if size < 1:
             yield Mistake(field, f"preferred_batch_size {size} is below 1", "remove it")
-        elif size > limit and (limit or not model.adds_tensors):
+        elif size > limit:
             message = f"preferred_batch_size {size} exceeds max_batch_size {limit}"
             yield Mistake(field, message, "lower the one, or raise the other")
 

@@ -1,5 +1,6 @@
 """The mistakes in a model's versions and files."""
 
+import ast
 import math
 import os
 from collections.abc import Iterator
@@ -85,8 +86,26 @@ def _version_mistakes(model: Model, version: int, tag: str) -> Iterator[Mistake]
         yield Mistake(("default_model_filename",), message, fix)
     elif path and model.backend == "onnxruntime":
         yield from _onnx_mistakes(model, path, tag)
+    elif path and path.is_file():
+        yield from _python_mistakes(model, path)
     elif model.backend in _NEED_A_FILE and not any((model.folder / str(version)).glob("[!.]*")):
         yield Mistake((), f"the version folder {version} is empty", "put the model there")
+
+
+def _python_mistakes(model: Model, path: Path) -> Iterator[Mistake]:
+    name, code = os.path.relpath(path, model.folder), path.read_bytes()
+    try:
+        ast.parse(code, path.name)
+    except (SyntaxError, ValueError) as error:  # the server's Python may be newer than this one
+        message = f"{name} does not parse in this Python: {error}"
+        yield Mistake((), message, "correct that line", is_warning=True)
+    if b"TritonPythonModel" not in code and b"import *" not in code:
+        yield Mistake((), f"{name} has no class TritonPythonModel", "give the class that name")
+    packed = model.parameter("EXECUTION_ENV_PATH")
+    own = packed.removeprefix("$$TRITON_MODEL_DIRECTORY/")
+    if own != packed and not own.startswith("..") and not (model.folder / own).exists():
+        field = ("parameters", "EXECUTION_ENV_PATH")
+        yield Mistake(field, f"the environment {own} is missing", f"put it in {model.folder}")
 
 
 def _onnx_mistakes(model: Model, path: Path, tag: str) -> Iterator[Mistake]:

@@ -11,6 +11,10 @@ from ensembay.repository.check.warm_up_rules import warm_up_mistakes
 from ensembay.repository.config import CONFIG_FILE, PLATFORMS, Model
 from ensembay.repository.mistake import Mistake
 
+# Any other name may be a backend that the user installs.
+_BACKEND_SLIPS = PLATFORMS | {name: name for name in (*PLATFORMS.values(), "python")}
+_BACKEND_SLIPS |= {"onnx": "onnxruntime", "torch": "pytorch", "trt": "tensorrt"}
+
 
 def model_mistakes(model: Model, tag: str) -> Iterator[Mistake]:
     config = model.config
@@ -50,14 +54,16 @@ def _backend_mistakes(model: Model) -> Iterator[Mistake]:
         cause = f"{config.platform!r} is no platform" if config.platform else "no backend is named"
         fix = 'name one, such as backend: "python" or backend: "onnxruntime"'
         yield Mistake(("platform",), f"{cause}, so Triton cannot tell what runs this model", fix)
-    elif config.platform and backend in PLATFORMS.values():
-        if PLATFORMS.get(config.platform) != backend:
-            message = f"platform {config.platform!r} does not go with backend {backend!r}"
-            yield Mistake(("platform",), message, "remove platform")
-    if config.runtime and backend in ("python", "onnxruntime"):
-        if not config.runtime.endswith((".so", ".dll", ".py")):
-            message = f"runtime {config.runtime!r} is no backend's library or script"
-            yield Mistake(("runtime",), message, "remove it")
+    elif config.platform and backend in {*PLATFORMS.values()} - {PLATFORMS.get(config.platform)}:
+        message = f"platform {config.platform!r} does not go with backend {backend!r}"
+        yield Mistake(("platform",), message, "remove platform")
+    elif (meant := _BACKEND_SLIPS.get(backend.lower(), backend)) != backend:
+        message = f"Triton has no backend {backend!r}"
+        yield Mistake(("backend",), message, f'write backend: "{meant}"')
+    is_library = config.runtime.endswith((".so", ".dll", ".py"))
+    if backend in ("python", "onnxruntime") and config.runtime and not is_library:
+        message = f"runtime {config.runtime!r} is no backend's library or script"
+        yield Mistake(("runtime",), message, "remove it")
     if backend == "python" and not (model.adds_tensors or (model.folder / CONFIG_FILE).exists()):
         fix = "add one, or give the model an auto_complete_config"
         yield Mistake((), f"there is no {CONFIG_FILE}", fix)
