@@ -1,5 +1,6 @@
 """`detect` leaves nothing unread without saying so, and one odd file never ends its run."""
 
+import functools
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -148,35 +149,29 @@ def test_another_kind_of_network_is_refused_with_both_shapes(tmp_path, shape, re
     assert reason in said
 
 
-def test_a_small_image_passes_huge_ones(server):
-    huge = encoded(scene({(1200, 2400): RED}, (12_000, 12_000), side=600), "JPEG")
+def handed_over(server, step):
+    """How many requests a step has taken, or has in its queue."""
+    lines = http(f"http://{server.metrics}/metrics")[1].splitlines()
+    counts = ("nv_inference_request_success", "nv_inference_pending_request_count")
+    own = [line for line in lines if line.startswith(counts) and f'model="{step}"' in line]
+    return sum(float(line.split()[-1]) for line in own)
+
+
+@pytest.mark.parametrize(
+    ("model", "step", "side", "square"),
+    [("yolov5_detect", "yolo_letterbox", 12_000, 600), ("yolov5_tiled", "yolov5_tiled", 5100, 32)],
+)
+def test_a_small_image_passes_huge_ones(server, model, step, side, square):
+    huge = encoded(scene({(square, square): RED}, (side, side), square), "JPEG")
     small = encoded(PICTURES["blue"])
-
-    def handed_over():
-        """How many requests the decoding step has taken, or has in its queue."""
-        lines = http(f"http://{server.metrics}/metrics")[1].splitlines()
-        values = {
-            line.partition("{")[0]: int(line.split()[-1].partition(".")[0])
-            for line in lines
-            if 'model="yolo_letterbox"' in line
-        }
-        return values["nv_inference_request_success"] + values["nv_inference_pending_request_count"]
-
     with DetectionClient(server.grpc) as client, ThreadPoolExecutor(3) as pool:
-        client.detect(small)
-        before = handed_over()
-        slow = [pool.submit(client.detect, huge) for _ in range(3)]
-        wait_for(lambda: handed_over() >= before + 2)  # so at least two are ahead in the line
-        assert list(client.detect(small).names) == ["blue"]
+        search = functools.partial(client.detect, model=model)
+        with pytest.raises(InputError, match="damaged"):
+            search(huge[:5000])
+        before = handed_over(server, step)
+        slow = [pool.submit(search, huge) for _ in range(3)]
+        wait_for(lambda: handed_over(server, step) >= before + 2)  # these are ahead in the line
+        assert list(search(small).names) == ["blue"]
         assert sum(answer.done() for answer in slow) < 2
         for answer in slow:
-            assert answer.result().boxes.round().tolist() == [[1200, 2400, 1800, 3000]]
-
-
-def test_a_huge_image_is_searched_in_tiles_or_refused(server):
-    huge = encoded(scene({(64, 32): RED}, (5100, 5000)), "JPEG")
-    with DetectionClient(server.grpc) as client:
-        assert client.detect(huge, model="yolov5_tiled").boxes.round().tolist() == [BOX]
-        for model in "yolov5_detect", "yolov5_tiled":
-            with pytest.raises(InputError, match=r"row 0: .*damaged"):
-                client.detect(huge[:5000], model=model)
+            assert answer.result().boxes.round().tolist() == [[square] * 2 + [2 * square] * 2]

@@ -104,7 +104,7 @@ def _page_frames(image: Any) -> list[int]:
         return [n for n, kind in enumerate(kinds) if not n or kind.startswith("Multi-Frame")]
     if image.format != "TIFF":
         return list(range(getattr(image, "n_frames", 1)))
-    frames = []
+    frames: list[int] = []
     for frame in itertools.count():
         try:
             image.seek(frame)
