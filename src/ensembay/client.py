@@ -44,6 +44,7 @@ class Restarts:
 
     causes: list[str] = field(default_factory=list)
     failure: str | None = None
+    is_under_way: bool = False
 
 
 _SUPERVISED: dict[str, tuple[Restarts, Callable[[str], str]]] = {}
@@ -171,6 +172,7 @@ class Connection:
 
     def _call(self, method: Callable[..., Any], timeout: float, *args: Any, **kwargs: Any) -> Any:
         give_up, pause, earlier_restarts = None, 0.05, len(self._restarts.causes)
+        self._sit_out_restart()
         while True:
             try:
                 result = method(*args, **kwargs, headers=self._headers, client_timeout=timeout)
@@ -182,11 +184,21 @@ class Connection:
                     raise self._explain(error) from error
                 time.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, 2.0)
+                if self._sit_out_restart():
+                    give_up = None
                 if reason := self._why_hopeless(earlier_restarts):
                     raise ServerError(reason, "UNAVAILABLE") from error
             else:
                 self._has_answered = True
                 return result
+
+    def _sit_out_restart(self) -> bool:
+        """Or a request that crashes Triton would make its restart look like a failure."""
+        has_waited = False
+        while self._restarts.is_under_way and not self._is_closed:
+            has_waited = True
+            time.sleep(0.05)
+        return has_waited
 
     def _why_hopeless(self, earlier_restarts: int) -> str | None:
         causes = self._restarts.causes[earlier_restarts:]

@@ -174,7 +174,7 @@ def test_a_flood_of_peptides_gets_503():
     ],
 )
 def test_a_model_that_fails_to_load_is_an_error_with_its_cause(tmp_path, code, cause):
-    source = write(tmp_path, python_model("broken", code, X, Y))
+    source = write(tmp_path, python_model("broken", code + SLOW, X, Y))
     done = ensembay("serve", source, *port_flags(free_ports(3)), status=1)
     assert cause in done.stderr
 

@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import signal
 import socket
 import subprocess
@@ -21,6 +22,7 @@ from ensembay import Connection, ServerError, local_server
 from ensembay.server.addresses import Addresses
 
 X, Y = {"x": ("FP32", [1])}, {"y": ("FP32", [1])}
+PROBE = 'parameters { key: "health_probe" value { string_value: "{}" } }'
 RAISES, KILLS_ITSELF, KILLS_TRITON = -1, -2, -3
 # Marks that it has begun, then sleeps for x seconds, or does one of the above.
 PLAIN = """import os, pathlib, time
@@ -221,10 +223,18 @@ def test_a_private_server_ends_a_hopeless_request_with_its_cause(source, tmp_pat
 
 def test_a_command_shows_the_traceback_from_its_private_server(tmp_path):
     code = STEP.replace(">= 0", "> 9e9")
-    probe = 'parameters { key: "health_probe" value { string_value: "{}" } }'
-    source = write(tmp_path / "mine", python_model("step", code, X, Y, extra=probe))
+    source = write(tmp_path / "mine", python_model("step", code, X, Y, extra=PROBE))
     done = run(*ENSEMBAY, "bench", source, "--model", "step", status=1)
     assert done.stderr.count(f'File "{source}/step/1/model.py", line 5, in run') == 1
+
+
+def test_a_command_ends_a_crash_loop_with_its_signal(tmp_path):
+    crash = "import os; os.kill(os.getppid(), 11); os.read(os.pipe()[0], 1)"
+    code = STEP.replace("        return", f"        {crash}\n        return")
+    source = write(tmp_path / "mine", python_model("step", code, X, Y, extra=PROBE))
+    done = run(*ENSEMBAY, "bench", source, "--model", "step", status=1)
+    assert re.search(r"failed 3 times under the same request: Triton .* SIGSEGV\s*$", done.stderr)
+    assert "cuda" not in done.stderr.lower()
 
 
 def test_a_library_is_the_same_after_triton_and_a_step_are_killed(tmp_path):

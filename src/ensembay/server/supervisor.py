@@ -48,6 +48,7 @@ class Supervisor:
         while self._triton and (problem := self._wait_for_problem(self._triton)):
             self.problem = problem
             log.warning("%s; restarting Triton", problem)
+            self.restarts.is_under_way = True
             self.restarts.causes.append(problem)
             self._triton.kill()
             try:
@@ -55,6 +56,8 @@ class Supervisor:
             except Exception as error:
                 self.restarts.failure = f"{problem}, and the restart failed. {error}"
                 raise ServerError(self.restarts.failure) from error
+            finally:
+                self.restarts.is_under_way = False
             log.info("Triton is serving again.")
 
     def stop(self, drain_s: float) -> None:

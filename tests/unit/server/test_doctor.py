@@ -79,7 +79,8 @@ def test_doctor_fails_on_a_taken_port_and_a_wanted_gpu(machine):
     machine(None, None)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        report = doctor("--device=cuda", f"--grpc-port={port}", status=1)
+        flags = port_flags([free_ports(1)[0], port, free_ports(1)[0]])
+        report = ensembay("doctor", "--device=cuda", *flags, status=1).stdout
     assert "problem GPU" in report
     assert f"cannot listen on 127.0.0.1:{port}" in report
 
