@@ -94,6 +94,8 @@ def _state_mistakes(model: Model) -> Iterator[Mistake]:
     for index, state in enumerate(model.config.sequence_batching.state):
         field = (_SEQUENCE, "state", index, "initial_state")
         label = f"the initial_state of {state.input_name!r}"
+        if not state.input_name:
+            yield Mistake(field[:-1], "a state has no input_name", "add one")
         if not state.data_type:
             message = f"the state {state.input_name!r} has no data_type"
             yield Mistake(field[:-1], message, "add one, such as TYPE_FP32")

@@ -61,7 +61,12 @@ def ensemble_mistakes(ensemble: Model, models: Models) -> Iterator[Mistake]:
 
 def _tensor_mistakes(ensemble: Model, maker: _End, readers: list[_End]) -> Iterator[Mistake]:
     known = [end for end in (maker, *readers) if end.declared is not None]
-    links = [m for pair in itertools.combinations(known, 2) for m in _link_mistakes(*pair)]
+    links = [
+        mistake
+        for first, second in itertools.combinations(known, 2)
+        for mistake in _link_mistakes(first, second)
+        if first is maker or (not mistake.is_warning and _must_agree(first, second))
+    ]
     yield from sorted(links, key=lambda mistake: mistake.is_warning)[:1]
 
     steps = [end for end in readers if end.step is not None]
@@ -77,6 +82,11 @@ def _tensor_mistakes(ensemble: Model, maker: _End, readers: list[_End]) -> Itera
         if end.declared is not None and not end.declared.optional:
             message = f"{maker.label} is optional, but {end.label} is not, so a request needs it"
             yield Mistake(end.field, message, "make both optional, or neither", is_warning=True)
+
+
+def _must_agree(first: _End, second: _End) -> bool:
+    """Of two readers, one may take as a batch what the other takes as one row."""
+    return first.step is None or len(first.dims) == len(second.dims)
 
 
 def _own_ends(ensemble: Model, side: str) -> list[_End]:

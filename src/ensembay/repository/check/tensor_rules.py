@@ -28,6 +28,9 @@ def tensor_mistakes(model: Model) -> Iterator[Mistake]:
             seen.add(tensor.name)
             if labels := getattr(tensor, "label_filename", ""):
                 yield from data_file_mistakes(model, (side, index, "label_filename"), labels)
+    if model.config.max_batch_size > 0 and not model.config.input and model.lists_all("input"):
+        message = "max_batch_size is above 0, but there is no input to take the batch from"
+        yield Mistake(("max_batch_size",), message, "list the inputs")
     yield from _batch_tensor_mistakes(model)
 
 
@@ -92,6 +95,8 @@ def _batch_tensor(model: Model, side: str, entry: Any) -> _Found:
     links = [("source_input", "input")]
     if side == "batch_output":
         links.append(("target_name", "output"))
+        if not entry.target_name:
+            yield "target_name", "has no target_name, on which Triton crashes", "name an output"
         if len(set(entry.target_name)) < len(entry.target_name):
             yield "target_name", "names a target twice", "keep one"
     elif entry.data_type not in (DataType.TYPE_INT32, DataType.TYPE_FP32):
