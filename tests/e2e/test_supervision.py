@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
+import onnx.parser
 import psutil
 import pytest
 from support import ENSEMBAY, run, wait_for
@@ -71,6 +72,15 @@ STREAM_EXECUTE = {
         reply(requests[0].get_response_sender())
 """,
 }
+ENDLESS = """<ir_version: 8, opset_import: ["" : 17]>
+endless (float[N, 1] x) => (float[N, 1] y) {
+  turns = Constant <value = int64 {1000000000000}> ()
+  y = Loop (turns, , x) <body = turn (int64 i, bool go, float[N, 1] a) => (bool on, float[N, 1] b) {
+    on = Identity (go)
+    b = Neg (a)
+  }>
+}
+"""
 CHAIN = """platform: "ensemble" max_batch_size: 8 ensemble_scheduling { step [
   { model_name: "plain" model_version: -1
     input_map { key: "x" value: "x" } output_map { key: "y" value: "between" } },
@@ -130,6 +140,17 @@ def test_serve_shows_causes_and_heals(source, monkeypatch):
         named(server.process.pid, "tritonserver")[0].kill()
         wait_for(lambda: "Triton was killed by SIGKILL; restarting" in server.output, 30)
         assert "cuda" not in server.output.lower()
+
+
+def test_an_endless_network_is_found_without_a_probe(tmp_path, monkeypatch):
+    monkeypatch.setenv("ENSEMBAY_STALL_TIMEOUT", "1")
+    config = 'backend: "onnxruntime" max_batch_size: 1 instance_group { count: 1 kind: KIND_CPU }'
+    config += tensors("input", X) + tensors("output", Y)
+    files = {"net/config.pbtxt": config, "net/1/model.onnx": onnx.parser.parse_model(ENDLESS)}
+    with ThreadPoolExecutor(3) as pool, Server(write(tmp_path, files)) as server:
+        for _ in range(3):
+            pool.submit(http, f"http://{server.http}/v2/models/net/infer", body(1))
+        wait_for(lambda: "net has finished nothing" in server.output, 30)
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http"])

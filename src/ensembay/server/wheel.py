@@ -12,6 +12,7 @@ import numpy as np
 
 from ensembay.errors import ServerError
 from ensembay.scratch import writing
+from ensembay.server import witness
 from ensembay.server.launcher import Launcher
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -41,6 +42,7 @@ def stage_wheel(folder: Path) -> Launcher:
         (backends / "onnxruntime" / "model.py").write_text(
             "from ensembay.steps.onnx_backend import TritonPythonModel\n"
         )
+        witness.place(backends / "onnxruntime")
         libraries = [root.parents[1] / "nvidia_pytriton.libs", _link_libpython(folder / "lib")]
 
     # Each step embeds the first `python3` on PATH.

@@ -30,8 +30,13 @@ _OPEN_REQUEST = ("InferenceRequest", "InferenceResponseSender")
 def install(repository: Path) -> None:
     """Put a witness beside each model's config. Only for a build that is the server's own."""
     for config in repository.glob("*/config.pbtxt"):
-        if not (copy := config.with_name(f"{_MODULE}.py")).exists():
-            shutil.copyfile(__file__, copy)
+        place(config.parent)
+
+
+def place(folder: Path) -> None:
+    """In a model's folder, or in that of a backend written in Python, whose steps look there."""
+    if not (copy := folder / f"{_MODULE}.py").exists():
+        shutil.copyfile(__file__, copy)
 
 
 def whereabouts(prefix: str, pid: int) -> list[str]:
