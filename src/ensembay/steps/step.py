@@ -154,6 +154,8 @@ class RepeatedRowStep(Step):
         return [self._repeated(rows_of(request)) for request in requests]
 
     def _repeat(self, rows: int) -> list[Any]:
+        # Converted first, so that all rows share their string objects.
+        typed = {name: row.astype(self._output_types.get(name)) for name, row in self.row.items()}
         return self._to_triton(
-            {name: np.broadcast_to(row, (rows, *row.shape)) for name, row in self.row.items()}
+            {name: np.broadcast_to(row, (rows, *row.shape)) for name, row in typed.items()}
         )
