@@ -50,7 +50,7 @@ services:
       server: { condition: service_healthy }
     volumes:
       - ./clients:/clients:ro
-      - ./src/ensembay/yolo/coffee.jpg:/coffee.jpg:ro
+      - ./src/ensembay/vision/coffee.jpg:/coffee.jpg:ro
     command: [sh, /clients/run_all.sh, server, /coffee.jpg]
 
   replica:

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import constants, images, library, limit, peptides
 from benchmarks.rounds import Setting
 
-from ensembay.repository.options import Device
+from ensembay.build.options import Device
 
 BENCHMARKS = {
     "limit": limit.matrix_products,

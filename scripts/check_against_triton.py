@@ -17,7 +17,7 @@ from support.judge import TAG, Judge, compared
 from support.mutations import changed_repositories
 from support.repositories import write
 
-from ensembay.repository.check.report import check
+from ensembay.check.report import check
 
 
 def main() -> int:

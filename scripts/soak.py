@@ -20,11 +20,11 @@ import numpy as np
 import psutil
 
 from ensembay import DetectionClient, InputError, PeptideClient
-from ensembay.prosit.workload import random_peptides
-from ensembay.repository.build import build
-from ensembay.repository.options import BuildOptions
+from ensembay.build.options import BuildOptions
+from ensembay.build.repository import build
+from ensembay.proteomics.workload import random_peptides
 from ensembay.server.private import running
-from ensembay.yolo.demo import PHOTO
+from ensembay.vision.workload import PHOTO
 
 MODEL = "starter_intensity"
 AT_LEAST = Counter(peptides=1_000_000, images=2000)

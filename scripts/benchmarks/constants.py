@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 from benchmarks.rounds import Setting
-from ensembay.client import Connection
-from ensembay.repository.options import BuildOptions
+from ensembay.build.options import BuildOptions
+from ensembay.client.connection import Connection
 from ensembay.server.private import private_server
 
 _X, _K, _Y = (f'{{ name: "{name}" data_type: TYPE_FP32 dims: [1] }}' for name in "xky")

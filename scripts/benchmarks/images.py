@@ -6,9 +6,9 @@ import onnxruntime
 
 from benchmarks.rounds import Setting, compare, rate
 from ensembay import DetectionClient
-from ensembay.concurrency import in_order
+from ensembay.base.concurrency import in_order
 from ensembay.server.private import private_server
-from ensembay.yolo.client import DETECT_MODEL, images_in_flight
+from ensembay.vision.client import DETECT_MODEL, images_in_flight
 from ensembay.yolo.letterbox import letterbox
 
 _PASSES = 4  # over the 40 photos, in each round

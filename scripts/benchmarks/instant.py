@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 
 from benchmarks.rounds import Setting
-from ensembay.files import bundled_models
-from ensembay.graphs import BATCH, Graph
+from ensembay.base.files import bundled_models
+from ensembay.build.graphs import BATCH, Graph
+from ensembay.build.options import BuildOptions
 from ensembay.prosit import network
-from ensembay.repository.options import BuildOptions
 from ensembay.server.private import private_server
 
 _SHARE_OF_IONS = 0.3  # that have a peak, as in real predictions

@@ -14,12 +14,12 @@ from benchmarks.rounds import Setting, compare, rate
 from ensembay import PeptideClient
 from ensembay.bench.inputs import sampler
 from ensembay.bench.load import measure
-from ensembay.client import Connection
+from ensembay.build.repository import build
+from ensembay.client.connection import Connection
 from ensembay.prosit import peptides
-from ensembay.prosit.workload import random_peptides, sample_inputs
-from ensembay.repository.build import build
-from ensembay.repository.config import CONFIG_FILE, config_text, read_repository
+from ensembay.proteomics.workload import random_peptides, sample_inputs
 from ensembay.server.private import private_server, running
+from ensembay.triton.config import CONFIG_FILE, config_text, read_repository
 
 MODEL = "Prosit_2023_intensity_timsTOF"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ensembay.repository.options import BuildOptions, Device
+from ensembay.build.options import BuildOptions, Device
 
 # Does one round's work on inputs made from this seed, and returns its rate.
 Contender = Callable[[int], float]
@@ -26,7 +26,10 @@ class Setting:
     def options(self) -> BuildOptions:
         weights = self.data / "weights"
         return BuildOptions(
-            weights=weights, yolo="yolov5n", device=self.device, max_queue=self.max_queue
+            weights=weights,
+            settings={"yolo": "yolov5n"},
+            device=self.device,
+            max_queue=self.max_queue,
         )
 
 

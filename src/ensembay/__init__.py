@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from ensembay.errors import EnsembayError, InputError, ServerError
 
 if TYPE_CHECKING:
-    from ensembay.client import Connection
-    from ensembay.prosit.client import PeptideClient, Spectra
-    from ensembay.prosit.frames import predict
-    from ensembay.target import local_server
-    from ensembay.yolo.client import DetectionClient, Detections
+    from ensembay.client.connection import Connection
+    from ensembay.proteomics.client import PeptideClient, Spectra
+    from ensembay.proteomics.frames import predict
+    from ensembay.server.target import local_server
+    from ensembay.vision.client import DetectionClient, Detections
 
 __all__ = [
     "Connection",
@@ -30,13 +30,13 @@ __all__ = [
 
 # Imported on first use, because every step's process imports this file and needs no gRPC.
 _MODULES = {
-    "Connection": "client",
-    "DetectionClient": "yolo.client",
-    "Detections": "yolo.client",
-    "PeptideClient": "prosit.client",
-    "Spectra": "prosit.client",
-    "local_server": "target",
-    "predict": "prosit.frames",
+    "Connection": "client.connection",
+    "DetectionClient": "vision.client",
+    "Detections": "vision.client",
+    "PeptideClient": "proteomics.client",
+    "Spectra": "proteomics.client",
+    "local_server": "server.target",
+    "predict": "proteomics.frames",
 }
 
 

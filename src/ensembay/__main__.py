@@ -1,3 +1,3 @@
-from ensembay.cli import main
+from ensembay.cli.app import main
 
 main()

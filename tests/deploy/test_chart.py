@@ -10,7 +10,7 @@ import yaml
 from support import ROOT, run
 from support.servers import http
 
-from ensembay import images
+from ensembay.triton import images
 
 CHART = ROOT / "deploy/helm/ensembay"
 EVERYTHING = (

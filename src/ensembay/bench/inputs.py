@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from tritonclient.grpc.model_config_pb2 import TYPE_STRING, ModelConfig
 
+from ensembay.base.files import bundled_models
 from ensembay.errors import InputError
-from ensembay.files import bundled_models
-from ensembay.repository.config import numpy_type, parameter, read_model
-from ensembay.repository.typed_inputs import parse_inputs
 from ensembay.server.health import PROBE_PARAMETER, probe_inputs
+from ensembay.triton.config import numpy_type, parameter, read_model
+from ensembay.triton.typed_inputs import parse_inputs
 
 Request = dict[str, np.ndarray]
 Sampler = Callable[[int, np.random.Generator], Request]  # of a number of rows

@@ -11,8 +11,8 @@ from tritonclient.grpc.model_config_pb2 import TYPE_STRING
 from tritonclient.grpc.service_pb2 import ModelStatistics
 
 from ensembay.bench.inputs import Sampler
-from ensembay.client import Connection
-from ensembay.repository.config import needs
+from ensembay.client.connection import Connection
+from ensembay.triton.config import needs
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The peptide pipeline: sequence, charge and energy in; spectrum and retention time out."""
+"""The Prosit networks: array logic for their steps, and the conversion of their weights."""

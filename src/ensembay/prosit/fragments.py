@@ -6,6 +6,7 @@ its number reaches the peptide's length or its charge exceeds the precursor's.
 
 import numpy as np
 
+from ensembay.chemistry.masses import AMINO_ACID_DA, MODIFICATION_DA, PROTON_DA, WATER_DA
 from ensembay.prosit.peptides import MAX_LENGTH, RESIDUES
 
 IMPOSSIBLE = -1.0
@@ -14,18 +15,6 @@ _SLOTS = [(ion, n, z) for n in range(1, MAX_LENGTH) for ion in "yb" for z in (1,
 ION_TYPES, ION_NUMBERS, ION_CHARGES = map(np.array, zip(*_SLOTS, strict=True))
 ANNOTATIONS = np.array([f"{ion}{n}+{z}" for ion, n, z in _SLOTS])
 SLOT_COUNT = len(_SLOTS)
-
-# Monoisotopic masses in daltons.
-PROTON_DA = 1.007276467
-WATER_DA = 18.010564684
-MODIFICATION_DA = {"4": 57.021464, "35": 15.994915, "259": 8.014199, "267": 10.008269}  # by Unimod
-AMINO_ACID_DA = {
-    "A": 71.037113785, "C": 103.009184785, "D": 115.026943024, "E": 129.042593088,
-    "F": 147.068413913, "G": 57.021463721, "H": 137.058911858, "I": 113.084063977,
-    "K": 128.094963014, "L": 113.084063977, "M": 131.040484913, "N": 114.042927441,
-    "P": 97.052763849, "Q": 128.058577505, "R": 156.101111024, "S": 87.032028404,
-    "T": 101.047678468, "V": 99.068413913, "W": 186.079312950, "Y": 163.063328533,
-}  # fmt: skip
 
 _RESIDUE_DA = np.array(
     [

@@ -6,7 +6,7 @@ and so can look it up in a table or compute it once. Time is the first axis.
 
 from collections.abc import Callable, Sequence
 
-from ensembay.graphs import Graph, Operand
+from ensembay.build.graphs import Graph, Operand
 from ensembay.prosit.layers import Dense, Gru
 
 

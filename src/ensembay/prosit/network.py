@@ -13,12 +13,12 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from ensembay.graphs import BATCH, Graph, in_chunks
+from ensembay.build.graphs import BATCH, Graph, in_chunks
+from ensembay.build.options import Device
 from ensembay.prosit.fragments import SLOT_COUNT
 from ensembay.prosit.gru import input_layers, run_gru
 from ensembay.prosit.layers import Gru, Layers
 from ensembay.prosit.peptides import MAX_CHARGE, MAX_LENGTH
-from ensembay.repository.options import Device
 
 TOKENS = "peptides_in:0"
 CHARGE = "precursor_charge_in:0"

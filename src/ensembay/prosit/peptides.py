@@ -61,7 +61,7 @@ def encode_residues(sequences: Sequence[bytes] | np.ndarray) -> np.ndarray:
     if not (is_ascii and len(lengths) == len(sequences) and fits.all()):
         for row, sequence in enumerate(sequences):
             if problem := peptide_problem(sequence.decode(errors="replace")):
-                raise InputError(f"row {row}: {problem}")
+                raise InputError(problem, row=row)
 
     residues[np.arange(MAX_LENGTH) < lengths[:, None]] = codes[codes > 0]
     return residues
@@ -132,4 +132,4 @@ def checked_energy_fractions(energies: np.ndarray) -> np.ndarray:
 def _require(good: np.ndarray, values: np.ndarray, message: str) -> None:
     if not good.all():
         row = int(good.argmin())
-        raise InputError(f"row {row}: {message.format(values[row])}")
+        raise InputError(message.format(values[row]), row=row)

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from ensembay.build.options import BuildOptions
+from ensembay.build.weights import Session, Spec, fetch
 from ensembay.errors import BuildError
 from ensembay.prosit import fragments, network, peptides
 from ensembay.prosit.checkpoint import read_variables
 from ensembay.prosit.layers import Layers
-from ensembay.repository.options import BuildOptions
-from ensembay.repository.weights import Session, Spec, fetch
 
 SETTINGS = ()
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ensembay import images
+from ensembay.base.files import bundled_models
+from ensembay.build.options import BuildOptions, Device, flag
 from ensembay.errors import ServerError
-from ensembay.files import bundled_models
-from ensembay.repository.options import BuildOptions, Device
 from ensembay.server.addresses import Addresses
 from ensembay.server.gpus import ask
+from ensembay.triton import images
 
 _CHECKOUT = bundled_models().parent
 _HEALTH_PORT = 8003  # as in deploy/Dockerfile
@@ -76,18 +76,19 @@ def _service(addresses: Addresses, options: BuildOptions, flags: Sequence[str]) 
     command = ["ensembay", "serve", "--host=0.0.0.0", f"--health-port={_HEALTH_PORT}", *flags]
     command += [f"--device={options.device.value}", f"--precision={options.precision.value}"]
     command += [f"--set={constant}" for constant in options.constants]
-    for name in ("image_size", "instances", "threads", "batch_size", "queue_delay", "max_queue"):
+    for name in ("instances", "threads", "batch_size", "queue_delay", "max_queue"):
         if (value := getattr(options, name)) is not None:
-            command.append(f"--{name.replace('_', '-')}={value}")
+            command.append(f"{flag(name)}={value}")
 
-    mounts, environment, yolo = {}, {}, options.yolo
-    if yolo and (file := Path(yolo).expanduser()).is_file():
-        yolo = f"/yolo/{file.name}"
-        mounts[yolo] = file
-    if "yolo" in options.given:
-        command.append(f"--yolo={yolo}")
-    elif yolo:  # as a flag, it would be refused where no model reads it
-        environment["ENSEMBAY_YOLO"] = yolo
+    mounts, environment = {}, {}
+    for name, value in options.settings.items():
+        if (file := Path(str(value)).expanduser()).is_file():
+            value = f"/{name}/{file.name}"
+            mounts[value] = file
+        if name in options.given:
+            command.append(f"{flag(name)}={value}")
+        else:  # as a flag, it would be refused where no model reads it
+            environment[f"ENSEMBAY_{name.upper()}"] = value
     if options.source != bundled_models():
         mounts["/source"] = options.source
         command.append("/source")

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from ensembay import images
+from ensembay.build.options import BuildOptions, Device, flag
 from ensembay.errors import EnsembayError
-from ensembay.repository.config import pipelines, read_repository
-from ensembay.repository.options import BuildOptions, Device
 from ensembay.server.addresses import Addresses
 from ensembay.server.docker import Docker, read_docker
 from ensembay.server.gpus import Gpus, read_gpus, runnable_tags, why_not_runnable
-from ensembay.target import Target
+from ensembay.server.target import Target
+from ensembay.triton import images
+from ensembay.triton.config import pipelines, read_repository
 
 _MIN_SHARED_MEMORY = 1 << 30
 _TOOLKIT_FIX = (
@@ -102,8 +102,9 @@ def _ports(addresses: Addresses) -> Finding:
     try:
         addresses.require_free()
     except EnsembayError as error:
-        return Finding("Ports", "problem", *str(error).split("; ", 1))
-    return Finding("Ports", "ok", f"{', '.join(map(str, addresses.ports.values()))} are free")
+        return Finding("Ports", "problem", error.reason, error.fix)
+    ports = ", ".join(map(str, addresses.ports.values()))
+    return Finding("Ports", "ok", f"{ports} are free on {addresses.host}")
 
 
 def _weights(options: BuildOptions) -> Iterator[Finding]:
@@ -118,6 +119,8 @@ def _weights(options: BuildOptions) -> Iterator[Finding]:
         else:
             (missing.setdefault(reason.fix, []) if reason else ready).append(name)
     yield Finding("Weights", "ok", f"here for {', '.join(ready)}")
+    for name, value in options.settings.items():
+        yield Finding("Weights", "ok", f"{flag(name)} is {value}")
     for by_hand, names in missing.items():
         fix = f"they are downloaded on first use; or {by_hand}"
         yield Finding("Weights", "note", f"not here yet for {', '.join(names)}", fix)

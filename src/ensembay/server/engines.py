@@ -3,11 +3,11 @@
 from enum import Enum
 from typing import NamedTuple
 
-from ensembay import images
+from ensembay.build.options import Device
 from ensembay.errors import ServerError
-from ensembay.repository.options import Device
 from ensembay.server.docker import read_docker
 from ensembay.server.gpus import read_gpus, runnable_tags, why_not_runnable
+from ensembay.triton import images
 
 
 class Engine(str, Enum):

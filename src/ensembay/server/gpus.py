@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ensembay import images
+from ensembay.triton import images
 
 _FIELDS = "name,driver_version,memory.total"
 

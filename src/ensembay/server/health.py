@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from ensembay.client import Connection
+from ensembay.client.connection import Connection
 from ensembay.errors import BuildError, EnsembayError
-from ensembay.repository.config import Repository, numpy_type, parameter, with_needs
+from ensembay.triton.config import Repository, numpy_type, parameter, with_needs
 
 PROBE_PARAMETER = "health_probe"
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ensembay import images
+from ensembay.base.files import cache_home
+from ensembay.base.scratch import writing
+from ensembay.build.options import Device
 from ensembay.errors import ServerError
-from ensembay.files import cache_home
-from ensembay.repository.options import Device
-from ensembay.scratch import writing
 from ensembay.server.gpus import read_gpus
 from ensembay.server.launcher import Launcher
 from ensembay.server.wheel import stage_wheel
+from ensembay.triton import images
 
 _NATIVE = "ENSEMBAY_TRITONSERVER"  # deploy/Dockerfile sets it to the image's binary
 _LOCK = "in-use"

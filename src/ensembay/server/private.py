@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ensembay.client import supervised
+from ensembay.base.scratch import writing
+from ensembay.build.options import BuildOptions, Device
+from ensembay.build.repository import build
+from ensembay.client.connection import supervised
 from ensembay.errors import ServerError
-from ensembay.repository.build import build
-from ensembay.repository.options import BuildOptions, Device
-from ensembay.scratch import writing
 from ensembay.server import witness
 from ensembay.server.addresses import Addresses, PortError
 from ensembay.server.health import Probe

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import psutil
 
-from ensembay.client import is_ready
+from ensembay.client.connection import is_ready
 from ensembay.errors import ServerError
-from ensembay.repository.config import read_repository
 from ensembay.server import witness
 from ensembay.server.addresses import Addresses
 from ensembay.server.deaths import MemoryKills, ending, is_alive, signal_name, zombie_returncode
 from ensembay.server.launcher import Launcher
 from ensembay.server.triton_log import TritonLog
+from ensembay.triton.config import read_repository
 
 _EXIT_TIMEOUT_S = 5
 _LOST_AFTER_S = 5  # a step that ends in good order is reaped at once

@@ -1,19 +1,13 @@
 """What `ensembay serve` does: build, start, report, watch and stop."""
 
-import io
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
-from ensembay.repository.build import Built, build
-from ensembay.repository.config import read_repository
-from ensembay.repository.options import BuildOptions
-from ensembay.scratch import writing
+from ensembay.base.scratch import writing
+from ensembay.build.options import BuildOptions
+from ensembay.build.repository import Built, build
 from ensembay.server import witness
 from ensembay.server.activity import stall_limit_s
 from ensembay.server.addresses import Addresses
@@ -23,6 +17,7 @@ from ensembay.server.installation import find_triton, run_folder
 from ensembay.server.process import TritonProcess
 from ensembay.server.supervisor import Supervisor
 from ensembay.server.triton_log import TritonLog
+from ensembay.triton.config import read_repository
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +34,9 @@ def serve(
     serving: Serving,
     options: BuildOptions,
     models: Sequence[str],
-    announce: Callable[[str], None] = log.info,
+    on_ready: Callable[[Built], None],
 ) -> None:
-    """Serve until a signal ends the program. Once ready, `announce` the models and addresses."""
+    """Serve until a signal ends the program."""
     addresses = serving.addresses
     with ExitStack() as stack:
         folder = stack.enter_context(run_folder())
@@ -70,24 +65,5 @@ def serve(
                 stack.enter_context(health)
         stack.callback(supervisor.stop, serving.drain_s)
         supervisor.start()
-        announce(_summary(built, addresses, options))
+        on_ready(built)
         supervisor.watch()
-
-
-def _summary(built: Built, addresses: Addresses, options: BuildOptions) -> str:
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
-    table.add_column("Model", no_wrap=True)
-    table.add_column("Inputs", overflow="fold")
-    table.add_column("Outputs", overflow="fold")
-    models = read_repository(built.path)
-    for name in built.pipelines:
-        sides = models[name].config.input, models[name].config.output
-        table.add_row(name, *(", ".join(tensor.name for tensor in side) for side in sides))
-    Console(file=(text := io.StringIO()), markup=False, color_system=None).print(table)
-    lines = [line.rstrip() for line in text.getvalue().splitlines()]
-    lines.append(f"gRPC     {addresses.url('grpc')}")
-    lines.append(f"HTTP     http://{addresses.url('http')}")
-    lines.append(f"Metrics  http://{addresses.url('metrics')}/metrics")
-    if addresses.health_port:
-        lines.append(f"Health   http://{addresses.url('health')}")
-    return "\n".join([*lines, f"Serving on {options.device.value}. Stop with Ctrl-C."])

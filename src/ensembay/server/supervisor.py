@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from ensembay.client import Connection, Restarts
+from ensembay.client.connection import Connection, Restarts
 from ensembay.errors import ServerError
 from ensembay.server.activity import StallWatch, stall_limit_s, wait_until_idle
 from ensembay.server.health import Probe

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ensembay.base.scratch import writing
 from ensembay.errors import ServerError
-from ensembay.scratch import writing
 from ensembay.server import witness
 from ensembay.server.launcher import Launcher
 

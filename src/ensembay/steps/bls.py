@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as pb_utils
 
-from ensembay.concurrency import in_order
+from ensembay.base.concurrency import in_order
 from ensembay.errors import ServerError
 from ensembay.steps import statuses
 from ensembay.steps.joining import Tensors, count_call

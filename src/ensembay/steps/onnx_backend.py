@@ -11,10 +11,10 @@ import numpy as np
 import onnxruntime
 
 from ensembay.errors import BuildError
-from ensembay.repository.onnx_rules import config_problems, read_signature
-from ensembay.repository.providers import providers
 from ensembay.steps.joining import rows_of
 from ensembay.steps.step import Step, Tensors
+from ensembay.triton.onnx_rules import config_problems, read_signature
+from ensembay.triton.providers import providers
 
 _LEVELS = {
     -1: onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC,

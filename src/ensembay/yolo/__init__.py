@@ -1,1 +1,1 @@
-"""YOLOv5: an image goes in, boxes come out."""
+"""The YOLO networks: array logic for their steps, and the conversion of their weights."""

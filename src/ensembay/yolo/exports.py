@@ -7,10 +7,10 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import TensorProto, numpy_helper
 
+from ensembay.build.graphs import BATCH, describe, prune, rename
+from ensembay.build.weights import Session
 from ensembay.errors import BuildError
-from ensembay.graphs import BATCH, describe, prune, rename
-from ensembay.repository.onnx_rules import signature_of
-from ensembay.repository.weights import Session
+from ensembay.triton.onnx_rules import signature_of
 from ensembay.yolo.network import IMAGES, OUTPUT
 from ensembay.yolo.signs import expected_output, why_not_yolov5
 

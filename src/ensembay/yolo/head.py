@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from onnx import TensorProto
 
-from ensembay.graphs import BATCH, Graph, Shape
+from ensembay.build.graphs import BATCH, Graph, Shape
 from ensembay.yolo.checkpoint import Module
 
 CONFIDENCE = "confidence"

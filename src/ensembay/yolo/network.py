@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import onnx
 
+from ensembay.build.graphs import BATCH, Graph
 from ensembay.errors import BuildError
-from ensembay.graphs import BATCH, Graph
 from ensembay.yolo.checkpoint import Module
 from ensembay.yolo.head import Scores, all_classes, detect
 

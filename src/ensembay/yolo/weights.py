@@ -1,24 +1,31 @@
 """The converter that the YOLO networks' `weights.toml` files name."""
 
 import ast
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
+from ensembay.build.options import BuildOptions, Device
+from ensembay.build.weights import Session, Spec, fetch
 from ensembay.errors import BuildError, InputError
-from ensembay.repository.onnx_rules import signature_of
-from ensembay.repository.options import BuildOptions, Device
-from ensembay.repository.weights import Session, Spec, fetch
+from ensembay.triton.onnx_rules import signature_of
 from ensembay.yolo import coco, head, wrappers
 from ensembay.yolo.checkpoint import read_checkpoint
 from ensembay.yolo.exports import DEFAULT_SIZE, read_export
 from ensembay.yolo.network import IMAGES, OUTPUT, write_network
 
+SETTINGS = ("yolo", "image_size")
+
 
 def locate(spec: Spec, options: BuildOptions) -> Path:
-    name = options.yolo or _default_release(spec, options)
+    name = (
+        options.settings.get("yolo")
+        or os.environ.get("ENSEMBAY_YOLO")
+        or _default_release(spec, options)
+    )
     if (own := Path(name).expanduser()).suffix.lower() in (".pt", ".onnx") and own.is_file():
         return own
     release = name.lower().removesuffix(".pt")
@@ -34,11 +41,11 @@ def locate(spec: Spec, options: BuildOptions) -> Path:
 def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
     is_export, is_compact = path.suffix.lower() == ".onnx", spec.get("compact", False)
     if is_export:
-        network = read_export(path, options.image_size)
+        network = read_export(path, options.settings.get("image_size"))
         names = _literal({entry.key: entry.value for entry in network.metadata_props}.get("names"))
     else:
         checkpoint = read_checkpoint(path)
-        network = write_network(checkpoint, options.image_size or DEFAULT_SIZE)
+        network = write_network(checkpoint, options.settings.get("image_size") or DEFAULT_SIZE)
         names = getattr(checkpoint, "names", None)
 
     signature = signature_of(network)
@@ -52,7 +59,9 @@ def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
     }
     if is_compact and not is_export:
         scores = head.best_class_if_likely if options.device == Device.CPU else head.best_class
-        network = write_network(checkpoint, options.image_size or DEFAULT_SIZE, scores)
+        network = write_network(
+            checkpoint, options.settings.get("image_size") or DEFAULT_SIZE, scores
+        )
     onnx.helper.set_model_props(network, {"metadata": repr(metadata)})
     if is_compact:
         return wrappers.compact_form(network, has_best_class=not is_export)

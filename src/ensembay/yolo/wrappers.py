@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from ensembay.graphs import BATCH, Graph, Shape, graft, rename
-from ensembay.repository.onnx_rules import signature_of
+from ensembay.build.graphs import BATCH, Graph, Shape, graft, rename
+from ensembay.triton.onnx_rules import signature_of
 from ensembay.yolo.head import CONFIDENCE
 from ensembay.yolo.network import IMAGES, OUTPUT
 

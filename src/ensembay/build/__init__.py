@@ -1,0 +1,1 @@
+"""From model folders and weights to a repository that stock Triton loads."""

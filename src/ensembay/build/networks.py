@@ -1,0 +1,77 @@
+"""Make the networks that pipelines need, so that one that fails costs only its own pipelines."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+
+from ensembay.build import weights
+from ensembay.build.options import BuildOptions
+from ensembay.errors import BuildError, WeightsUnavailableError
+from ensembay.triton.config import Model, Repository, with_needs
+
+
+class Networks:
+    """The converted graph of each model that has a `weights.toml`. Nothing is tried twice."""
+
+    def __init__(self, models: Repository, options: BuildOptions) -> None:
+        self._models, self._options = models, options
+        self._graphs: dict[str, onnx.ModelProto] = {}
+        self._files: dict[Path, Path] = {}  # by origin, as are the failures
+        self._failures: dict[Path, BuildError] = {}
+
+    def __getitem__(self, name: str) -> onnx.ModelProto:
+        return self._graphs[name]
+
+    def gather(self, pipelines: Sequence[str], all_needed: bool) -> tuple[list[str], list[str]]:
+        """The pipelines that can be had, and a line for each reason why others are left out."""
+        lost: dict[BuildError, list[str]] = {}
+        for name in pipelines:
+            for model in self._needed(name):
+                try:
+                    self._convert(model)
+                except BuildError as error:
+                    if self._was_chosen(model):
+                        raise
+                    lost.setdefault(error, []).append(name)
+                    break
+        kept = [name for name in pipelines if not any(name in names for names in lost.values())]
+        lines = [f"left out {', '.join(names)}: {_one_line(e)}" for e, names in lost.items()]
+        if lost and (all_needed or not kept):
+            are_missing = all(isinstance(error, WeightsUnavailableError) for error in lost)
+            message = "\n".join(map(str, lost) if all_needed else lines)
+            raise WeightsUnavailableError(message) if are_missing else BuildError(message)
+        return kept, lines
+
+    def locate(self, pipeline: str) -> None:
+        """Find or download a pipeline's weights, without converting them."""
+        for model in self._needed(pipeline):
+            self._file(model)
+
+    def _needed(self, pipeline: str) -> list[Model]:
+        models = (self._models[name] for name in with_needs(self._models, [pipeline]))
+        return [model for model in models if model.has_weights_file]
+
+    def _file(self, model: Model) -> Path:
+        if (origin := weights.origin(model)) not in self._files:
+            self._files[origin] = weights.locate(model, self._options)
+        return self._files[origin]
+
+    def _convert(self, model: Model) -> None:
+        if (origin := weights.origin(model)) in self._failures:
+            raise self._failures[origin]
+        if model.name not in self._graphs:
+            try:
+                file = self._file(model)
+                self._graphs[model.name] = weights.make_network(model, file, self._options)
+            except BuildError as error:
+                self._failures[origin] = error
+                raise
+
+    def _was_chosen(self, model: Model) -> bool:
+        """Whether a flag asked for this very network, so that leaving it out would ignore it."""
+        return any(weights.reads(model, setting) for setting in self._options.given_settings)
+
+
+def _one_line(error: BuildError) -> str:
+    return " ".join(str(error).split())

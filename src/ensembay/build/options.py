@@ -1,0 +1,57 @@
+"""What a user can choose about a build."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from ensembay.base.files import bundled_models
+
+
+class Device(str, Enum):
+    CPU = "cpu"
+    CUDA = "cuda"
+    TENSORRT = "tensorrt"
+
+
+class Precision(str, Enum):
+    FP32 = "fp32"
+    FP16 = "fp16"
+
+
+def _weights_folder() -> Path | None:
+    return Path(folder) if (folder := os.environ.get("ENSEMBAY_WEIGHTS")) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    """None leaves a choice to the build."""
+
+    source: Path = field(default_factory=bundled_models)
+    weights: Path | None = field(default_factory=_weights_folder)
+    may_download: bool = True
+    settings: Mapping[str, Any] = field(default_factory=dict)  # for converters, which read them
+    constants: Sequence[str] = ()  # each MODEL.NAME=VALUE
+    device: Device = Device.CPU
+    precision: Precision = Precision.FP32
+    instances: int | None = None
+    threads: int | None = None
+    batch_size: int | None = None
+    queue_delay: int | None = None  # microseconds
+    max_queue: int | None = None  # requests; 0 is no bound
+    # The fields and settings that a flag asked for, unlike a default or an environment variable.
+    # One that can have no effect is refused.
+    given: frozenset[str] = frozenset()
+
+    @property
+    def given_settings(self) -> list[str]:
+        return sorted(self.given.intersection(self.settings))
+
+
+def flag(name: str) -> str:
+    """How the command line spells a field of BuildOptions."""
+    return {"constants": "--set", "source": "a source folder"}.get(
+        name, f"--{name.replace('_', '-')}"
+    )

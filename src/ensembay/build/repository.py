@@ -1,0 +1,135 @@
+"""Turn model folders and weights into a repository that stock Triton loads."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx
+
+from ensembay.base.files import cache_home
+from ensembay.base.scratch import scratch_beside
+from ensembay.build import effects, weights
+from ensembay.build.constants import compile_constants
+from ensembay.build.devices import fit_to_machine
+from ensembay.build.machine import available_cores
+from ensembay.build.networks import Networks
+from ensembay.build.options import BuildOptions, Precision
+from ensembay.build.shapes import follow_network
+from ensembay.check.report import check
+from ensembay.errors import BuildError, InputError, WeightsUnavailableError
+from ensembay.triton import constants, images
+from ensembay.triton.config import (
+    CONFIG_FILE,
+    WEIGHTS_FILE,
+    Model,
+    Repository,
+    config_text,
+    pipelines,
+    read_repository,
+    with_needs,
+)
+
+_log = logging.getLogger(__name__)
+
+# Marks a folder as ours, so that a later build may replace it. Triton ignores plain files.
+_MARKER = ".built-by-ensembay"
+
+
+@dataclass(frozen=True)
+class Built:
+    path: Path
+    pipelines: list[str]  # the models that users call
+    left_out: list[str]  # one line for each network that could not be had
+
+
+def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Built:
+    """Build the named models and what they need. With no names, build all that can be had."""
+    if problems := check(options.source, images.chosen_tag(), options.constants, building=True):
+        raise BuildError("\n".join([f"{options.source} has mistakes:", *map(str, problems)]))
+    models = read_repository(options.source)
+    constants.override(models, options.constants)
+    with _replacing(output, options.source) as folder:
+        networks = Networks(models, options)
+        wanted, left_out = networks.gather(list(names or pipelines(models)), all_needed=bool(names))
+        chosen: Repository = {name: models[name] for name in with_needs(models, wanted)}
+        served = sorted({*wanted, *pipelines(chosen)})
+        cores = available_cores()
+        effects.require_effect(chosen, options, cores)
+
+        precisions: dict[str, Precision] = {}
+        for name, model in chosen.items():
+            _copy_files(model, folder / name)
+            if model.has_weights_file:
+                follow_network(chosen, name, networks[name])
+                network, precisions[name] = _at_precision(model, networks[name], options.precision)
+                (folder / name / "1").mkdir(exist_ok=True)
+                onnx.save(network, folder / name / "1" / "model.onnx")
+        effects.require_precision(chosen, options, precisions)
+        for name, model in (chosen | compile_constants(chosen, folder)).items():
+            if model.config.ByteSize():
+                own = replace(options, precision=precisions.get(name, options.precision))
+                fit_to_machine(model, own, cores, cache_home() / "tensorrt")
+                (folder / name / CONFIG_FILE).write_text(config_text(model.config), "utf-8")
+    return Built(output, served, left_out)
+
+
+def why_unavailable(name: str, options: BuildOptions) -> WeightsUnavailableError | None:
+    """Fetch a model's weights. Returns None if they are all here, and otherwise the reason."""
+    try:
+        Networks(read_repository(options.source), options).locate(name)
+    except WeightsUnavailableError as error:
+        return error
+    return None
+
+
+def _at_precision(
+    model: Model, network: onnx.ModelProto, wanted: Precision
+) -> tuple[onnx.ModelProto, Precision]:
+    """The graph to serve, and the precision that it really has."""
+    if wanted == Precision.FP16:
+        try:
+            return weights.halve(model, network), wanted
+        except BuildError as error:
+            _log.warning("%s stays in FP32, because in FP16 %s", model.name, error)
+    return network, Precision.FP32
+
+
+def _copy_files(model: Model, target: Path) -> None:
+    """Copy all but what the build rewrites. Contents only: the source may be read-only."""
+    # `copytree` would turn a full disk into a list of texts.
+    for place, folders, files in os.walk(model.folder, onerror=_raise, followlinks=True):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        copy = target / Path(place).relative_to(model.folder)
+        copy.mkdir()
+        copy.chmod(0o755)
+        for name in set(files) - {WEIGHTS_FILE}:
+            shutil.copyfile(Path(place, name), copy / name)
+    if model.is_ensemble and not model.versions:
+        (target / "1").mkdir()  # Triton needs it, and git cannot hold an empty folder
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+@contextmanager
+def _replacing(output: Path, source: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `output` if the block succeeds."""
+    output, source = output.resolve(), source.resolve()
+    if output.is_relative_to(source) or source.is_relative_to(output):
+        raise InputError(f"the output {output} overlaps the source {source}; choose another")
+    if output.is_file() or (any(output.glob("*")) and not (output / _MARKER).exists()):
+        raise InputError(f"{output} exists and was not built by ensembay; choose a new folder")
+
+    with scratch_beside(output, is_folder=True) as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        (new / _MARKER).touch()
+        yield new
+        if output.exists():
+            output.rename(Path(scratch, "old"))
+        new.rename(output)

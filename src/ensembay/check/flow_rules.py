@@ -1,0 +1,62 @@
+"""The mistakes in the order in which an ensemble's steps run, and in how often they answer."""
+
+import graphlib
+from collections.abc import Iterator
+from typing import Any
+
+from ensembay.triton.config import Model, Models
+from ensembay.triton.mistake import FieldPath, Mistake
+
+
+def flow_mistakes(ensemble: Model, models: Models) -> Iterator[Mistake]:
+    config = ensemble.config
+    steps = config.ensemble_scheduling.step
+    maker = {name: index for index, step in enumerate(steps) for name in step.output_map.values()}
+    waits_for = {
+        index: [maker[name] for name in step.input_map.values() if name in maker]
+        for index, step in enumerate(steps)
+    }
+    try:
+        order = list(graphlib.TopologicalSorter(waits_for).static_order())
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        message = "the steps form a cycle: " + " -> ".join(step_label(steps[i], i) for i in cycle)
+        yield Mistake(step_field(cycle[0]), message, "break it; a loop needs a BLS step")
+        return
+
+    # A decoupled step answers any number of times, and so does each step after it.
+    pace = {tensor.name: "the request" for tensor in config.input}
+    fix = "pass all of these tensors through one decoupled step"
+    for index in order:
+        step, label = steps[index], step_label(steps[index], index)
+        sources = sorted({pace[name] for name in step.input_map.values() if name in pace})
+        if len(sources) > 1:
+            yield Mistake(step_field(index), f"{label} {_mixes(sources)}", fix)
+            return
+        for source in [label] if _is_decoupled(step.model_name, models, set()) else sources:
+            pace |= dict.fromkeys(step.output_map.values(), source)
+    sources = sorted({pace[tensor.name] for tensor in config.output if tensor.name in pace})
+    if len(sources) > 1:
+        yield Mistake(("output",), f"the ensemble's answer {_mixes(sources)}", fix)
+
+
+def step_field(step: int, *rest: str) -> FieldPath:
+    return ("ensemble_scheduling", "step", step, *rest)
+
+
+def step_label(step: Any, index: int) -> str:
+    return f"step {index + 1} ({step.model_name})"
+
+
+def _mixes(sources: list[str]) -> str:
+    return f"joins tensors from {' and '.join(sources)}, but a decoupled step sets its own pace"
+
+
+def _is_decoupled(name: str, models: Models, seen: set[str]) -> bool:
+    if name in seen or not (model := models.get(name)):
+        return False
+    seen.add(name)
+    if not model.is_ensemble:
+        return model.config.model_transaction_policy.decoupled
+    steps = model.config.ensemble_scheduling.step
+    return any(_is_decoupled(step.model_name, models, seen) for step in steps)

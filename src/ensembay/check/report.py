@@ -1,0 +1,95 @@
+"""Run every rule on every model, and say where each mistake stands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ensembay.check.ensemble_rules import ensemble_mistakes
+from ensembay.check.folders import misplaced_config, require_repository, syntax_mistake
+from ensembay.check.lines import line_of
+from ensembay.check.model_rules import model_mistakes
+from ensembay.check.source_rules import loop_mistakes, source_mistakes, weights_mistake
+from ensembay.errors import BuildError
+from ensembay.triton import constants
+from ensembay.triton.config import (
+    CONFIG_FILE,
+    WEIGHTS_FILE,
+    Model,
+    config_source,
+    model_folders,
+    read_model,
+)
+from ensembay.triton.mistake import Mistake
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    line: int
+    column: int | None  # known only for a config that does not parse
+    model: str
+    message: str
+    fix: str
+    severity: Literal["error", "warning"] = "error"
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity == "error"
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        return f"{place}: {'' if self.is_error else 'warning: '}{self.message}\n  fix: {self.fix}"
+
+
+def check(
+    repository: Path, tag: str, overrides: Sequence[str] = (), building: bool = False
+) -> list[Problem]:
+    """All problems, by file and line. When `building`, only those that stop a build."""
+    folders = model_folders(repository)
+    require_repository(repository, folders)
+    read = {folder.name: _read(folder) for folder in folders}
+    problems = [result for result in read.values() if isinstance(result, Problem)]
+    readable = {name: result for name, result in read.items() if isinstance(result, Model)}
+    models = {name: readable.get(name) for name in read}
+    constants.override(readable, () if problems else overrides)
+
+    problems += [_located(model, mistake) for model, mistake in loop_mistakes(readable)]
+    for model in readable.values():
+        mistakes = [*model_mistakes(model, tag), *source_mistakes(model, models)]
+        if model.config.ensemble_scheduling.step:
+            mistakes += ensemble_mistakes(model, models)
+        problems += [_located(model, mistake) for mistake in mistakes]
+        # A build leaves such a network out, and goes on with the others.
+        if model.has_weights_file and not building and (found := weights_mistake(model)):
+            problems.append(_problem(model.name, model.folder / WEIGHTS_FILE, found))
+    kept = {problem for problem in problems if problem.is_error or not building}
+    return sorted(kept, key=lambda problem: (problem.file, problem.line, problem.message))
+
+
+def check_model(model: Model, tag: str) -> list[Problem]:
+    """The errors that show without the rest of the repository."""
+    return [_located(model, m) for m in model_mistakes(model, tag) if not m.is_warning]
+
+
+def _read(folder: Path) -> Model | Problem:
+    if misplaced := misplaced_config(folder):
+        return _problem(folder.name, *misplaced)
+    try:
+        return read_model(folder)
+    except BuildError as error:
+        line, column, mistake = syntax_mistake(folder, str(error.__cause__))
+        return _problem(folder.name, folder / CONFIG_FILE, mistake, line, column)
+
+
+def _located(model: Model, mistake: Mistake) -> Problem:
+    path = model.folder / CONFIG_FILE
+    line = line_of(config_source(model.folder), mistake.field)
+    return _problem(model.name, path if path.exists() else model.folder, mistake, line)
+
+
+def _problem(
+    model: str, file: Path, mistake: Mistake, line: int = 1, column: int | None = None
+) -> Problem:
+    severity: Literal["error", "warning"] = "warning" if mistake.is_warning else "error"
+    return Problem(str(file), line, column, model, mistake.message, mistake.fix, severity)

@@ -1,0 +1,1 @@
+"""Peptides as molecules: their residues, modifications and masses."""

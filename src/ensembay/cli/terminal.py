@@ -1,0 +1,65 @@
+"""Messages and progress bars. They go to standard error, and never read text as markup."""
+
+import functools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from ensembay.base.progress import Advance, show_with
+
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def note(message: str) -> None:
+    err.print(message)
+
+
+def warn(message: str) -> None:
+    err.print(f"warning: {message}", style="yellow")
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
+
+
+def show_log() -> None:
+    """Print what the package logs, as notes and warnings, and show its transfers."""
+    show_with(_transfer_bar)
+    logger = logging.getLogger("ensembay")
+    logger.handlers, logger.propagate = [_Log()], False
+    logger.setLevel(logging.INFO)
+
+
+class _RateColumn(progress.ProgressColumn):
+    def render(self, task: progress.Task) -> Text:
+        return Text(f"{task.speed:,.0f}/s" if task.speed else "")
+
+
+def progress_bar(in_bytes: bool = False) -> progress.Progress:
+    """A bar with rate and time left. It shows on a terminal only, and leaves nothing behind."""
+    amount = (
+        (progress.DownloadColumn(), progress.TransferSpeedColumn())
+        if in_bytes
+        else (progress.MofNCompleteColumn(), _RateColumn())
+    )
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        *amount,
+        progress.TimeRemainingColumn(),
+        console=err,
+        transient=True,
+        disable=not err.is_terminal,
+    )
+
+
+@contextmanager
+def _transfer_bar(label: str, total: int | None) -> Iterator[Advance]:
+    with progress_bar(in_bytes=True) as bar:
+        yield functools.partial(bar.advance, bar.add_task(label, total=total))

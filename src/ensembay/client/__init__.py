@@ -1,0 +1,1 @@
+"""The gRPC connection, with its retries and its pace."""

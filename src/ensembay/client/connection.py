@@ -1,0 +1,262 @@
+"""The gRPC connection under the typed clients: deadlines, retries and clear errors."""
+
+import os
+import random
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import Any, TypeVar
+
+import numpy as np
+import tritonclient.grpc as triton
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+from tritonclient.grpc.service_pb2 import ModelStatistics
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+from ensembay.base.words import suggestion
+from ensembay.errors import EnsembayError, InputError, ServerError
+from ensembay.triton.config import needs, queue_bound
+
+Client = TypeVar("Client", bound="Connection")
+
+_CHANNEL_OPTIONS = [
+    ("grpc.max_send_message_length", triton.MAX_GRPC_MESSAGE_SIZE),
+    ("grpc.max_receive_message_length", triton.MAX_GRPC_MESSAGE_SIZE),
+    # gRPC's own wait before it reconnects grows to two minutes, and is shared within a process.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # A name with several addresses, such as a headless Kubernetes service's, uses them all.
+    ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+_CONTROL_TIMEOUT_S = 10.0
+_UNHINTED_ROWS = 1000  # in a request to a network that prefers no batch size, as on a GPU
+# How Triton reports a step that died or a model that it is unloading, and how a proxy reports a
+# replica that died.
+_DEATH_SIGNS = ("is not healthy", "has no available versions", "Server is stopping", "RST_STREAM")
+_ROW = re.compile(r"(?:in ensemble '[^']*', |[\w.-]+: )*row (\d+): ")
+_MOST_RESTARTS = 3  # under one request, which is then the likely cause
+
+
+@dataclass
+class Restarts:
+    """What a supervisor has seen: the cause of each restart, and why it gave up, if it has."""
+
+    causes: list[str] = field(default_factory=list)
+    failure: str | None = None
+    is_under_way: bool = False
+
+
+_SUPERVISED: dict[str, tuple[Restarts, Callable[[str], str]]] = {}
+
+
+@contextmanager
+def supervised(url: str, restarts: Restarts, reword: Callable[[str], str]) -> Iterator[None]:
+    """Tell this process's connections to `url` when to stop waiting, and how to word errors."""
+    _SUPERVISED[url] = restarts, reword
+    try:
+        yield
+    finally:
+        restarts.failure = f"the private server at {url} was stopped"
+        del _SUPERVISED[url]
+
+
+class Connection:
+    """A connection to one Triton server.
+
+    A request may take `timeout` seconds. If the server is overloaded or goes away, the request is
+    sent again, with growing pauses, for up to `retry_for` seconds.
+
+    `url` is HOST:GRPC_PORT, or https://HOST:GRPC_PORT for TLS. For a proxy, `token` defaults to
+    $ENSEMBAY_TOKEN, and `ca_file`, the certificate to trust, to $ENSEMBAY_CA_FILE.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        timeout: float = 300.0,
+        retry_for: float = 120.0,
+        token: str | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.url = url
+        self.timeout = timeout
+        self.retry_for = retry_for
+        scheme, _, address = url.rstrip("/").rpartition("://")
+        self._triton = triton.InferenceServerClient(
+            address,
+            ssl=scheme.lower() == "https",
+            root_certificates=ca_file or os.environ.get("ENSEMBAY_CA_FILE") or None,
+            channel_args=_CHANNEL_OPTIONS,
+        )
+        token = token or os.environ.get("ENSEMBAY_TOKEN")
+        self._headers = {"authorization": f"Bearer {token}"} if token else {}
+        self._configs: dict[str, ModelConfig] = {}
+        self._restarts, self._reword = _SUPERVISED.get(url, (Restarts(), str))
+        self._has_answered = url in _SUPERVISED
+        self._is_closed = False
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._triton.close()
+
+    def __enter__(self: Client) -> Client:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def models(self) -> list[str]:
+        """The names of the models that are ready."""
+        index = self._call(self._triton.get_model_repository_index, _CONTROL_TIMEOUT_S)
+        return [model.name for model in index.models if model.state == "READY"]
+
+    def config(self, model: str) -> ModelConfig:
+        """A model's config, as it was when first asked for."""
+        if model not in self._configs:
+            if model not in (served := self.models()):
+                message = f"{self.url} does not serve {model!r}; {suggestion(model, served)}"
+                raise ServerError(message, "NOT_FOUND")
+            reply = self._call(self._triton.get_model_config, _CONTROL_TIMEOUT_S, model)
+            self._configs[model] = reply.config
+        return self._configs[model]
+
+    def statistics(self) -> dict[str, ModelStatistics]:
+        """Triton's own counts and times for each model, since it started."""
+        reply = self._call(self._triton.get_inference_statistics, _CONTROL_TIMEOUT_S)
+        return {model.name: model for model in reply.model_stats}
+
+    def pace(self, model: str) -> tuple[int, int]:
+        """The rows in a request, and the requests in flight, that keep a model's network busy."""
+        configs = [self.config(model)]
+        for config in configs:
+            configs += [self.config(name) for name in needs(config)]
+        network = max(configs, key=lambda config: (_is_network(config), _instances(config)))
+        rows = max(network.dynamic_batching.preferred_batch_size, default=_UNHINTED_ROWS)
+        # Each instance has one request to work on and one waiting. But a request in a bounded
+        # queue moves only when another arrives, or after half a second, so none is left there.
+        per_instance = 1 if queue_bound(network) else 2
+        rows = max(min(rows, configs[0].max_batch_size), 1)
+        return rows, per_instance * max(_instances(network), 1)
+
+    def require_contract(self, model: str, inputs: Iterable[str], outputs: Iterable[str]) -> None:
+        """Refuse a model that lacks one of these tensors."""
+        config = self.config(model)
+        for side, names in (("input", inputs), ("output", outputs)):
+            declared = [tensor.name for tensor in getattr(config, side)]
+            if missing := [name for name in names if name not in declared]:
+                raise InputError(
+                    f"{model} is another kind of model: it has no {side} {missing[0]!r}, "
+                    f"only {', '.join(declared)}"
+                )
+
+    def infer(
+        self, model: str, inputs: Mapping[str, np.ndarray], outputs: Sequence[str] = ()
+    ) -> dict[str, np.ndarray]:
+        """Send one request. With no `outputs` named, all are returned."""
+        tensors = [
+            triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
+            for name, array in inputs.items()
+        ]
+        for tensor, array in zip(tensors, inputs.values(), strict=True):
+            tensor.set_data_from_numpy(array)
+        wanted = [triton.InferRequestedOutput(name) for name in outputs]
+        result = self._call(self._triton.infer, self.timeout, model, tensors, outputs=wanted)
+        return {out.name: result.as_numpy(out.name) for out in result.get_response().outputs}
+
+    def _call(self, method: Callable[..., Any], timeout: float, *args: Any, **kwargs: Any) -> Any:
+        give_up, pause, earlier_restarts = None, 0.05, len(self._restarts.causes)
+        self._sit_out_restart()
+        while True:
+            try:
+                result = method(*args, **kwargs, headers=self._headers, client_timeout=timeout)
+            except InferenceServerException as error:
+                give_up = give_up or time.monotonic() + self.retry_for
+                # A server that never answered is more likely a wrong address than a restart.
+                may_retry = self._has_answered and not self._is_closed and _is_passing(error)
+                if not may_retry or time.monotonic() + pause > give_up:
+                    raise self._explain(error) from error
+                time.sleep(pause * random.uniform(0.5, 1))
+                pause = min(2 * pause, 2.0)
+                if self._sit_out_restart():
+                    give_up = None
+                if reason := self._why_hopeless(earlier_restarts):
+                    raise ServerError(reason, "UNAVAILABLE") from error
+            else:
+                self._has_answered = True
+                return result
+
+    def _sit_out_restart(self) -> bool:
+        """Or a request that crashes Triton would make its restart look like a failure."""
+        has_waited = False
+        while self._restarts.is_under_way and not self._is_closed:
+            has_waited = True
+            time.sleep(0.05)
+        return has_waited
+
+    def _why_hopeless(self, earlier_restarts: int) -> str | None:
+        causes = self._restarts.causes[earlier_restarts:]
+        if len(causes) >= _MOST_RESTARTS:
+            return f"the server failed {len(causes)} times under the same request: {causes[-1]}"
+        return self._restarts.failure
+
+    def _explain(self, error: InferenceServerException) -> EnsembayError:
+        status = _status(error)
+        if status == "INVALID_ARGUMENT":
+            return _refusal(error.message())
+        if status == "UNAUTHENTICATED":
+            return ServerError(f"{self.url} wants another token; set ENSEMBAY_TOKEN", status)
+        if status == "UNAVAILABLE" and not self._has_answered:
+            return ServerError(
+                f"no Triton answers at {self.url}; start one with `ensembay serve`, and give its "
+                f"gRPC port, not the HTTP one ({error.message()})",
+                status,
+            )
+        message = self._reword(error.message()).rstrip()
+        return ServerError(f"{self.url} failed with {status}: {message}", status)
+
+
+def is_ready(url: str) -> bool:
+    """Whether a server answers at `url` and has loaded all its models."""
+    with triton.InferenceServerClient(url, channel_args=_CHANNEL_OPTIONS) as client:
+        try:
+            return bool(client.is_server_ready(client_timeout=_CONTROL_TIMEOUT_S))
+        except InferenceServerException:
+            return False
+
+
+def _refusal(message: str) -> InputError:
+    """The wire carries only text, so this is the one place that reads a row back from it."""
+    refusal = InputError(message)
+    if place := _ROW.match(message):
+        refusal.row, refusal.reason = int(place[1]), message[place.end() :]
+    return refusal
+
+
+def _is_network(config: ModelConfig) -> bool:
+    return config.backend not in ("python", "") and not needs(config)
+
+
+def _instances(config: ModelConfig) -> int:
+    return sum(group.count * max(len(group.gpus), 1) for group in config.instance_group)
+
+
+def _status(error: InferenceServerException) -> str:
+    return str(error.status()).removeprefix("StatusCode.")
+
+
+def _is_passing(error: InferenceServerException) -> bool:
+    """Whether the server is overloaded, stopping or about to be restarted."""
+    if _status(error) in ("UNAVAILABLE", "CANCELLED"):
+        return True
+    has_sign = any(sign in error.message() for sign in _DEATH_SIGNS)
+    return has_sign and _status(error) in ("INTERNAL", "NOT_FOUND")

@@ -1,9 +1,0 @@
-"""The peptide commands."""
-
-import typer
-
-from ensembay.prosit.commands import libraries, spectra
-
-app = typer.Typer()
-app.add_typer(libraries.app)
-app.add_typer(spectra.app)

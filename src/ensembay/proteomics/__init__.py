@@ -1,0 +1,1 @@
+"""Peptide jobs: users' files in, libraries and pictures out, on any model that fits."""

@@ -1,0 +1,123 @@
+"""A typed client for the Koina-compatible peptide models."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ensembay.base.concurrency import in_order
+from ensembay.client.connection import Connection
+from ensembay.errors import InputError
+from ensembay.prosit import fragments, peptides
+
+DEFAULT_INTENSITY_MODEL = "Prosit_2020_intensity_HCD"
+DEFAULT_IRT_MODEL = "Prosit_2019_irt"
+
+_SEQUENCES, _CHARGES, _ENERGIES = "peptide_sequences", "precursor_charges", "collision_energies"
+_MAX_STRETCH = 4
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """One row for each precursor and one column for each ion. Impossible ions are -1."""
+
+    intensities: np.ndarray  # float32 [N, 174], base peak 1
+    mz: np.ndarray  # float32 [N, 174]
+    annotation: ClassVar[np.ndarray] = fragments.ANNOTATIONS  # [174]: y1+1 ... b29+3
+
+
+class PeptideClient(Connection):
+    """Predicts for any number of peptides, in batches, and keeps their order.
+
+    Sequences are spelled as the server takes them, so a bare C is a free cysteine.
+    """
+
+    def spectra(
+        self,
+        sequences: Sequence[str],
+        charges: ArrayLike,
+        collision_energies: ArrayLike | None = None,
+        *,
+        model: str = DEFAULT_INTENSITY_MODEL,
+    ) -> Spectra:
+        """Charges and energies (25, not 0.25) are one for each sequence, or one for all."""
+        inputs = {_SEQUENCES: _sequence_column(sequences)}
+        charge_column = _column("charges", charges, len(sequences))
+        peptides.one_hot_charges(charge_column[:, 0])
+        inputs[_CHARGES] = charge_column.astype(np.int32)
+        if self.takes_energy(model):
+            if collision_energies is None:
+                raise InputError(f"{model} needs collision energies, such as 30")
+            energies = _column("collision energies", collision_energies, len(sequences))
+            peptides.energies_from_percent(energies[:, 0])
+            inputs[_ENERGIES] = energies.astype(np.float32)
+        widths = dict.fromkeys(["intensities", "mz"], fragments.SLOT_COUNT)
+        return Spectra(**self._predict(model, inputs, widths))
+
+    def irt(self, sequences: Sequence[str], *, model: str = DEFAULT_IRT_MODEL) -> np.ndarray:
+        """Indexed retention times: float32 [N]."""
+        inputs = {_SEQUENCES: _sequence_column(sequences)}
+        return self._predict(model, inputs, {"irt": 1})["irt"][:, 0]
+
+    def takes_energy(self, model: str) -> bool:
+        """False for a model with a fixed collision energy, such as the CID one."""
+        return any(tensor.name == _ENERGIES for tensor in self.config(model).input)
+
+    def _predict(
+        self, model: str, inputs: dict[str, np.ndarray], widths: dict[str, int]
+    ) -> dict[str, np.ndarray]:
+        self.require_contract(model, inputs, widths)
+        sequences = inputs[_SEQUENCES][:, 0]
+        outputs = {name: np.empty((len(sequences), n), np.float32) for name, n in widths.items()}
+
+        def send(rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            return rows, self.infer(model, {n: x[rows] for n, x in inputs.items()}, list(widths))
+
+        size, in_flight = self.pace(model)
+        # A network needs enough distinct peptides in a batch, so repeated ones make it longer.
+        size *= min(len(sequences) // max(len(set(sequences)), 1), _MAX_STRETCH)
+        batches = grouped_batches(sequences, size, self.config(model).max_batch_size)
+        for rows, answer in in_order(send, batches, in_flight):
+            for name, values in answer.items():
+                outputs[name][rows] = values
+        return outputs
+
+
+def grouped_batches(keys: np.ndarray, size: int, limit: int) -> Iterator[np.ndarray]:
+    """Row numbers in batches of about `size` and at most `limit`, with equal keys together.
+
+    The network encodes a peptide once for all its rows in a batch.
+    """
+    numbers: dict[object, int] = {}
+    groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+    order, ends = np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()
+    start = 0
+    while start < len(keys):
+        whole = ends[np.searchsorted(ends, min(start + size, len(keys)))]
+        end = min(int(whole), start + limit)
+        yield order[start:end]
+        start = end
+
+
+# The two helpers below check the whole input first, so that an error counts the caller's rows
+# and not a batch's.
+
+
+def _sequence_column(sequences: Sequence[str]) -> np.ndarray:
+    if isinstance(sequences, str):
+        raise InputError(f"pass a list of sequences, such as [{sequences!r}]")
+    for row, sequence in enumerate(sequences):
+        if not isinstance(sequence, str):
+            raise InputError(f"the peptide is {sequence!r}, not text", row=row)
+    encoded = [sequence.encode() for sequence in sequences]
+    peptides.encode_residues(encoded)
+    return np.array(encoded, object)[:, None]
+
+
+def _column(name: str, values: ArrayLike, count: int) -> np.ndarray:
+    try:
+        return np.broadcast_to(np.asarray(values, float).ravel(), count)[:, None]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the {name} must be one number or {count} of them") from error

@@ -1,0 +1,31 @@
+"""What a library records about how it was made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+
+from ensembay.proteomics.model_choice import Models, label
+
+
+@dataclass(frozen=True)
+class Provenance:
+    name: str
+    models: Models
+    settings: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def predicted_by(self) -> str:
+        return " + ".join(map(label, self.models.names))
+
+    def record(self) -> dict[str, str]:
+        """Everything, as one-line texts."""
+        settings = {
+            key.replace("_", " "): " ".join(str(value).split())
+            for key, value in self.settings.items()
+            if value is not None
+        }
+        return {
+            "software": f"ensembay {version('ensembay')}",
+            "intensity model": label(self.models.intensity),
+            "irt model": label(self.models.irt),
+        } | settings

@@ -1,0 +1,65 @@
+"""Assemble text a column at a time with Arrow. A Python loop over peaks would be too slow."""
+
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ensembay.prosit.fragments import ION_CHARGES, ION_NUMBERS, ION_TYPES
+from ensembay.proteomics.library import LibraryBatch
+
+_FORMULA_START = r"^([=+\-@])"
+_ION_NAMES = [
+    f"{kind}{number}^{charge}".removesuffix("^1")
+    for kind, number, charge in zip(ION_TYPES, ION_NUMBERS, ION_CHARGES, strict=True)
+]
+
+
+def join(*parts: pa.Array | str, separator: str = "") -> pa.Array:
+    """Concatenate columns of text, and fixed text, row by row."""
+    return pc.binary_join_element_wise(*parts, separator)
+
+
+def labelled(before: str, values: pa.Array, after: str) -> pa.Array:
+    """Each value between two texts. An empty value is left out together with them."""
+    return pc.if_else(pc.equal(values, ""), "", join(before, values, after))
+
+
+def integers(values: np.ndarray) -> pa.Array:
+    return pc.cast(pa.array(values), pa.string())
+
+
+def decimals(values: np.ndarray, places: int) -> pa.Array:
+    """Numbers with a fixed count of decimal places, never an exponent. NaN is empty."""
+    missing = np.isnan(values)
+    scaled = np.rint(np.where(missing, 0, values).astype(np.float64) * 10**places).astype(np.int64)
+    digits = pc.ascii_lpad(integers(np.abs(scaled)), places + 1, "0")
+    text = pc.binary_replace_slice(digits, -places, -places, ".")
+    if (scaled < 0).any():
+        text = pc.if_else(scaled < 0, join("-", text), text)
+    return pc.if_else(missing, "", text) if missing.any() else text
+
+
+def spreadsheet_cells(values: pa.Array) -> pa.Array:
+    """Users' text for a TSV. An apostrophe keeps a spreadsheet from running it as a formula."""
+    values = pc.replace_substring_regex(values, r"[\t\r\n]", " ")
+    values = pc.replace_substring_regex(values, _FORMULA_START, r"'\1")
+    quoted = join('"', pc.replace_substring(values, '"', '""'), '"')
+    return pc.if_else(pc.match_substring(values, '"'), quoted, values)
+
+
+def peak_lists(batch: LibraryBatch, annotation: str) -> pa.Array:
+    """For each precursor, a line for each peak: m/z, intensity and `annotation` of y3 or b5^2."""
+    names = pa.array([f"{annotation.format(name)}\n" for name in _ION_NAMES]).take(batch.slot)
+    lines = join(decimals(batch.mz, 4), decimals(batch.intensity, 6), names, separator="\t")
+    starts = np.append(0, batch.peak_counts.cumsum()).astype(np.int32)
+    return pc.binary_join(pa.ListArray.from_arrays(starts, lines), "")
+
+
+def write_lines(file: BinaryIO, lines: pa.Array) -> None:
+    """Write a column whose entries end in newlines. Arrow holds them end to end already."""
+    if len(lines):
+        _, offsets, data = lines.buffers()
+        bounds = np.frombuffer(offsets, np.int32)[lines.offset :]
+        file.write(data[bounds[0] : bounds[len(lines)]])

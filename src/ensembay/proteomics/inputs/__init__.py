@@ -1,0 +1,1 @@
+"""Read users' peptide tables, proteins and spectra."""

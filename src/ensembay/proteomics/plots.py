@@ -1,0 +1,101 @@
+"""Pictures of spectra and of a calibration."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from spectrum_utils import plot
+from spectrum_utils.fragment_annotation import FragmentAnnotation, PeakInterpretation
+from spectrum_utils.spectrum import MsmsSpectrum
+
+from ensembay.base.files import save_picture
+from ensembay.prosit.fragments import precursor_mz, spectral_angle
+from ensembay.prosit.peptides import encode_residues
+from ensembay.proteomics.calibration import Fit
+from ensembay.proteomics.inputs.measured import Measured, Tolerance
+from ensembay.proteomics.notation import with_masses
+
+_LABELLED_ABOVE = 0.02  # of the base peak; labels on smaller peaks would overlap
+_EXACT = Tolerance(2, "ppm")
+
+
+def draw_spectrum(
+    path: Path, peptide: str, charge: int, mz: np.ndarray, intensities: np.ndarray, subtitle: str
+) -> None:
+    """Save one row of `Spectra` with its ions labelled."""
+    axes = _axes(height=5)
+    spectrum = _annotated(peptide, charge, mz, intensities, _EXACT)
+    plot.spectrum(spectrum, annot_fmt=_ion_label, grid=False, ax=axes)
+    _save(axes, path, f"{peptide}/{charge}\n{subtitle}")
+
+
+def draw_mirror(
+    path: Path,
+    peptide: str,
+    charge: int,
+    mz: np.ndarray,
+    intensities: np.ndarray,
+    subtitle: str,
+    measured: Measured,
+    tolerance: Tolerance,
+) -> float:
+    """Save a measured spectrum above a predicted one, and return their spectral angle."""
+    axes = _axes(height=7)
+    above = _annotated(peptide, charge, measured.mz, measured.intensity, tolerance)
+    below = _annotated(peptide, charge, mz, intensities, _EXACT)
+    plot.mirror(above, below, {"annot_fmt": _ion_label, "grid": False}, ax=axes)
+    axes.set_ylim(-1.25, 1.25)
+    for height, caption in (
+        (0.97, f"measured: {measured.title}"),
+        (0.03, f"predicted: {subtitle}"),
+    ):
+        axes.text(0.01, height, caption, transform=axes.transAxes, va="center", parse_math=False)
+    angle = float(spectral_angle(intensities, measured.ions(mz, tolerance)))
+    _save(axes, path, f"{peptide}/{charge}\nspectral angle {angle:.3f}")
+    return angle
+
+
+def draw_calibration(path: Path, fit: Fit, subtitle: str) -> None:
+    axes = _axes(height=5)
+    quartiles = np.percentile(fit.angles, [25, 75], axis=0)
+    axes.fill_between(fit.energies, *quartiles, color="0.9", label="middle half of the spectra")
+    for charge in np.unique(fit.charges):
+        angles = fit.angles[fit.charges == charge]
+        name = f"charge {charge} ({len(angles)})"
+        axes.plot(fit.energies, angles.mean(axis=0), linewidth=1, label=name)
+    axes.plot(fit.energies, fit.angles.mean(axis=0), "k.-", label=f"all ({len(fit.angles)})")
+    axes.axvline(fit.best_energy, color="k", linestyle=":")
+    axes.set(xlabel="Collision energy", ylabel="Mean spectral angle")
+    axes.legend(frameon=False)
+    _save(axes, path, f"Best collision energy: {fit.best_energy}\n{subtitle}")
+
+
+def _axes(height: float) -> Axes:
+    return Figure(figsize=(10, height), layout="constrained").subplots()
+
+
+def _save(axes: Axes, path: Path, title: str) -> None:
+    axes.set_title(title, parse_math=False)
+    assert isinstance(axes.figure, Figure)
+    save_picture(axes.figure, path)
+
+
+def _annotated(
+    peptide: str, charge: int, mz: np.ndarray, intensities: np.ndarray, tolerance: Tolerance
+) -> MsmsSpectrum:
+    precursor = precursor_mz(encode_residues([peptide.encode()]), np.array([charge]))[0]
+    shown = intensities > 0
+    spectrum = MsmsSpectrum(peptide, precursor, charge, mz[shown], intensities[shown])
+    spectrum.annotate_proforma(
+        with_masses(peptide), *tolerance, "by", max_ion_charge=min(charge, 3)
+    )
+    for peak in np.flatnonzero(spectrum.intensity < _LABELLED_ABOVE * intensities.max(initial=0)):
+        spectrum.annotation[peak] = PeakInterpretation()
+    return spectrum
+
+
+def _ion_label(ion: FragmentAnnotation) -> str:
+    if ion.ion_type == "?":
+        return ""
+    return ion.ion_type + ("" if ion.charge == 1 else f"$^{{{ion.charge}+}}$")

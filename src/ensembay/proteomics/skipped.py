@@ -1,0 +1,37 @@
+"""The side file that lists the rows of a table that were not predicted, with the reasons."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from ensembay.base.files import whole_file
+from ensembay.proteomics.inputs.tables import Row
+
+
+class SkippedRows:
+    def __init__(self, path: Path, file: TextIO) -> None:
+        self.path = path
+        self.count = 0
+        self.first = ""
+        self._writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        self._writer.writerow(["line", "peptide", "charge", "collision_energy", "reason"])
+
+    def add(self, row: Row, reason: str) -> None:
+        self.count += 1
+        self.first = self.first or f"line {row.line}: {reason}"
+        cells = (row.peptide, row.charge, row.energy, reason)
+        # The apostrophe keeps a spreadsheet from running a cell as a formula.
+        self._writer.writerow([row.line, *("'" * c.startswith(tuple("=+-@")) + c for c in cells)])
+
+
+@contextmanager
+def skipped_rows(library: Path) -> Iterator[SkippedRows]:
+    """List rows beside `library`. If none is listed, no file is left, not even an older one."""
+    path = library.with_name(f"{library.name}.skipped.tsv")
+    with whole_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        skipped = SkippedRows(path, file)
+        yield skipped
+    if not skipped.count:
+        path.unlink()

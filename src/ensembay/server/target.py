@@ -1,0 +1,86 @@
+"""The server that a piece of work runs on: the one at a URL, or a private one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from os import PathLike, fspath
+from pathlib import Path
+
+from ensembay.build.options import BuildOptions, Device, flag
+from ensembay.client.connection import Connection
+from ensembay.errors import EnsembayError, InputError, ServerError
+
+
+@dataclass(frozen=True)
+class Target:
+    url: str | None = None
+    options: BuildOptions = field(default_factory=BuildOptions)
+
+    def __post_init__(self) -> None:
+        if self.url and self.options.given:
+            flags = " and ".join(sorted(map(flag, self.options.given)))
+            raise InputError(
+                f"{flags} cannot change the running server at --url {self.url}",
+                fix="give that to its `ensembay serve`, or leave out --url for a private server",
+            )
+
+    def why_unavailable(self, model: str) -> EnsembayError | None:
+        """None if the model can be used, which may take a download; otherwise the reason."""
+        if self.url:
+            with Connection(self.url) as server:
+                is_served = model in server.models()
+            return None if is_served else ServerError(f"{self.url} does not serve {model}")
+        with needing_server_extra():
+            from ensembay.build.repository import why_unavailable
+        return why_unavailable(model, self.options)
+
+    @contextmanager
+    def serving(self, models: Sequence[str]) -> Iterator[str]:
+        """Yield a gRPC address. A private server holds only `models`, and stops afterwards."""
+        if self.url:
+            yield self.url
+            return
+        with needing_server_extra():
+            from ensembay.server.private import private_server
+        with private_server(models, self.options) as url:
+            yield url
+
+
+@contextmanager
+def local_server(
+    *models: str,
+    source: str | PathLike[str] | None = None,
+    weights: str | PathLike[str] | None = None,
+    device: str = "cpu",
+    **settings: object,
+) -> Iterator[str]:
+    """Serve these models on this machine for the length of a `with` block. Yields the URL.
+
+    `source` is a folder of your own model folders. Other keywords are settings for the networks'
+    converters, named as on the command line.
+    """
+    if device not in (devices := [known.value for known in Device]):
+        raise InputError(f"there is no device {device!r}; choose from {', '.join(devices)}")
+    defaults = BuildOptions()
+    chosen = {n: fspath(v) if isinstance(v, PathLike) else v for n, v in settings.items() if v}
+    options = BuildOptions(
+        source=Path(source) if source else defaults.source,
+        weights=Path(weights) if weights else defaults.weights,
+        settings=chosen,
+        given=frozenset(chosen),
+        device=Device(device),
+    )
+    with Target(None, options).serving(models) as url:
+        yield url
+
+
+@contextmanager
+def needing_server_extra() -> Iterator[None]:
+    """Wraps imports that the base install, which is the client, does not satisfy."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ServerError(
+            f"this needs ensembay's `server` extra ({error}): run pip install '.[server]' in the "
+            "checkout. Commands that take --url work without it against a running server"
+        ) from error

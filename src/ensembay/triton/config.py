@@ -1,0 +1,194 @@
+"""A folder of Triton models, parsed with Triton's own protobuf schema."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
+from tritonclient.utils import triton_to_np_dtype
+
+from ensembay.base.words import suggestion
+from ensembay.errors import BuildError, InputError
+
+CONFIG_FILE = "config.pbtxt"
+WEIGHTS_FILE = "weights.toml"
+
+# What Triton takes for the backend when a config names none.
+PLATFORMS = {
+    "tensorflow_savedmodel": "tensorflow",
+    "tensorflow_graphdef": "tensorflow",
+    "tensorrt_plan": "tensorrt",
+    "onnxruntime_onnx": "onnxruntime",
+    "pytorch_libtorch": "pytorch",
+    "libtorch": "pytorch",
+    "torch_aoti": "pytorch",
+}
+_MODEL_FILES = {
+    "model.savedmodel": "tensorflow",
+    "model.graphdef": "tensorflow",
+    "model.plan": "tensorrt",
+    "model.onnx": "onnxruntime",
+    "model.xml": "openvino",
+    "model.pt": "pytorch",
+    "model.pt2": "pytorch",
+    "model.py": "python",
+}
+
+
+@dataclass
+class Model:
+    folder: Path
+    config: ModelConfig
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.config.HasField("ensemble_scheduling")
+
+    @property
+    def is_onnx(self) -> bool:
+        return self.config.backend == "onnxruntime" or self.config.platform == "onnxruntime_onnx"
+
+    @property
+    def backend(self) -> str:
+        """The backend that the config names, or that Triton infers. Empty if there is none."""
+        config = self.config
+        if named := config.backend or PLATFORMS.get(config.platform):
+            return named
+        if config.platform or config.default_model_filename:
+            return _MODEL_FILES.get(config.default_model_filename, "")
+        if self.has_weights_file:
+            return "onnxruntime"
+        first = sorted(path for path in self.folder.iterdir() if path.is_dir())[:1]
+        found = (b for name, b in _MODEL_FILES.items() for f in first if (f / name).exists())
+        return next(found, self.name.partition(".")[2])
+
+    @property
+    def has_weights_file(self) -> bool:
+        """Whether the model's file is made at build time from a `weights.toml`."""
+        return (self.folder / WEIGHTS_FILE).is_file()
+
+    @property
+    def versions(self) -> list[int]:
+        """The version folders. A `weights.toml` stands for version 1."""
+        names = [path.name for path in self.folder.iterdir() if path.is_dir()]
+        found = sorted(int(name) for name in names if re.fullmatch(r"0|[1-9][0-9]*", name))
+        return sorted({*found, 1}) if self.has_weights_file else found
+
+    @property
+    def served_versions(self) -> list[int]:
+        policy = self.config.version_policy
+        if policy.HasField("specific"):
+            return [version for version in self.versions if version in policy.specific.versions]
+        if policy.HasField("latest"):
+            return sorted(self.versions[::-1][: policy.latest.num_versions])
+        return self.versions if self.config.HasField("version_policy") else self.versions[-1:]
+
+    def file(self, version: int) -> Path | None:
+        """Where an ONNX or Python model's file belongs. Other kinds are not inspected."""
+        if not (default := {"onnxruntime": "model.onnx", "python": "model.py"}.get(self.backend)):
+            return None
+        return self.folder / str(version) / (self.config.default_model_filename or default)
+
+    @property
+    def adds_tensors(self) -> bool:
+        """Whether this is a Python model that completes its own config."""
+        files = [self.file(v) for v in self.served_versions if self.backend == "python"]
+        return any(f and f.is_file() and b"auto_complete_config" in f.read_bytes() for f in files)
+
+    @property
+    def may_auto_complete(self) -> bool:
+        return self.adds_tensors or not (self.is_ensemble or self.backend == "python")
+
+    def lists_all(self, side: str) -> bool:
+        """Whether the config's `input` or `output` is all that the model has."""
+        return not (self.adds_tensors if getattr(self.config, side) else self.may_auto_complete)
+
+    def parameter(self, name: str) -> str:
+        return parameter(self.config, name)
+
+    @property
+    def needs(self) -> list[str]:
+        return needs(self.config)
+
+
+Repository = dict[str, Model]
+# A model whose config cannot be read is there, but nothing is known of it.
+Models = Mapping[str, Model | None]
+
+
+def parameter(config: ModelConfig, name: str) -> str:
+    # Indexing a protobuf map would add the key.
+    return config.parameters[name].string_value if name in config.parameters else ""
+
+
+def queue_bound(config: ModelConfig) -> int:
+    """The most requests that may wait for this model, or 0 if any number may."""
+    return config.dynamic_batching.default_queue_policy.max_queue_size
+
+
+def needs(config: ModelConfig) -> list[str]:
+    """The models that this one runs: its steps, and those that its `calls` parameter names."""
+    steps = [step.model_name for step in config.ensemble_scheduling.step]
+    return [*steps, *parameter(config, "calls").replace(",", " ").split()]
+
+
+def numpy_type(data_type: int) -> np.dtype:
+    """The NumPy type of a config's `data_type`. Strings are objects."""
+    name = DataType.Name(data_type).removeprefix("TYPE_")
+    return np.dtype(triton_to_np_dtype("BYTES" if name == "STRING" else name))
+
+
+def model_folders(repository: Path) -> list[Path]:
+    if not repository.is_dir():
+        raise InputError(f"{repository} is not a folder")
+    if (repository / CONFIG_FILE).is_file():
+        raise InputError(f"{repository} is one model; pass the folder that holds the models")
+    folders = [p for p in sorted(repository.iterdir()) if p.is_dir() and p.name[0] != "."]
+    folders = [folder for folder in folders if folder.name != "__pycache__"]
+    if not folders:
+        raise InputError(f"{repository} holds no model folders")
+    return folders
+
+
+def read_model(folder: Path) -> Model:
+    """Read one model. Without a config file, Triton is left to auto-complete an empty one."""
+    try:
+        return Model(folder, text_format.Parse(config_source(folder), ModelConfig()))
+    except text_format.ParseError as error:
+        raise BuildError(f"{folder / CONFIG_FILE}:{error}") from error
+
+
+def config_source(folder: Path) -> str:
+    path = folder / CONFIG_FILE
+    return path.read_text("utf-8", errors="replace") if path.exists() else ""
+
+
+def read_repository(repository: Path) -> Repository:
+    return {folder.name: read_model(folder) for folder in model_folders(repository)}
+
+
+def config_text(config: ModelConfig) -> str:
+    return text_format.MessageToString(config, use_short_repeated_primitives=True)
+
+
+def with_needs(models: Repository, names: Iterable[str]) -> list[str]:
+    """The named models and all that they need."""
+    found = list(dict.fromkeys(names))
+    for name in found:
+        if name not in models:
+            raise InputError(f"there is no model {name!r}; {suggestion(name, models)}")
+        found += [need for need in dict.fromkeys(models[name].needs) if need not in found]
+    return found
+
+
+def pipelines(models: Repository) -> list[str]:
+    """The models that users call: ensembles, and whatever no other model runs."""
+    needed = {need for model in models.values() for need in model.needs}
+    return [name for name, model in models.items() if model.is_ensemble or name not in needed]

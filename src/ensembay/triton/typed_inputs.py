@@ -1,0 +1,54 @@
+"""Read a request's inputs as a user types them: NAME=VALUE or NAME=@FILE."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from ensembay.base.words import suggestion
+from ensembay.errors import InputError
+from ensembay.triton.config import numpy_type
+from ensembay.triton.constant_values import parse_constant
+
+
+def parse_inputs(config: ModelConfig, assignments: Sequence[str]) -> dict[str, np.ndarray]:
+    """One row of each input that is named, with the batch around it if the model has one."""
+    declared, inputs = {tensor.name: tensor for tensor in config.input}, {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--input {assignment} must be written as NAME=VALUE or NAME=@FILE")
+        if name not in declared:
+            raise InputError(f"{config.name} has no input {name!r}", fix=suggestion(name, declared))
+        if name in inputs:
+            raise InputError(f"--input {name} is given twice", fix="give one")
+        try:
+            row = _row(declared[name], text)
+        except InputError as error:
+            raise InputError(f"--input {name}: {error.reason}", fix=error.fix) from error
+        inputs[name] = row[None] if config.max_batch_size else row
+    return inputs
+
+
+def _row(tensor: Any, text: str) -> np.ndarray:
+    dtype, dims = numpy_type(tensor.data_type), list(tensor.dims)
+    if not text.startswith("@"):
+        return parse_constant(text, dtype, dims)
+    path = Path(text[1:]).expanduser()
+    if dtype.kind == "O":
+        array = np.array(path.read_bytes(), object).reshape([1] * len(dims))
+    else:
+        try:
+            with path.open("rb") as file:
+                array = np.lib.format.read_array(file)
+        except ValueError as error:
+            raise InputError(f"{path} is no .npy file", fix="save it with numpy.save") from error
+    if array.ndim != len(dims) or any(
+        d not in (-1, n) for d, n in zip(dims, array.shape, strict=True)
+    ):
+        raise InputError(f"{path} has shape {list(array.shape)}, not {dims}")
+    if not np.can_cast(array.dtype, dtype, "same_kind" if dtype.kind == "f" else "safe"):
+        raise InputError(f"{path} holds {array.dtype}, not {dtype}")
+    return array.astype(dtype)

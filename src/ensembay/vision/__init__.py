@@ -1,0 +1,1 @@
+"""Image jobs: users' files in, boxes and pictures out, on any detector that fits."""

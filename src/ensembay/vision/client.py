@@ -1,0 +1,120 @@
+"""A typed client for the detection models."""
+
+import ast
+import functools
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from ensembay.client.connection import Connection
+from ensembay.errors import InputError
+from ensembay.triton.config import parameter
+from ensembay.vision.pages import Page, pages_of, read_file
+from ensembay.yolo import boxes
+
+logger = logging.getLogger(__name__)
+
+DETECT_MODEL = "yolov5_detect"
+TILED_MODEL = "yolov5_tiled"
+
+_OUTPUTS = ("boxes", "scores", "classes", "count")
+_MAX_IN_FLIGHT = 32
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One image's objects, best first. Boxes are in the pixels of the upright image."""
+
+    boxes: np.ndarray  # float32 [N, 4]: x1, y1, x2, y2
+    scores: np.ndarray  # float32 [N]
+    classes: np.ndarray  # int32 [N]
+    names: list[str]  # each object's class, in words
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def only(self, classes: set[int]) -> "Detections":
+        """The objects of these classes."""
+        rows = np.flatnonzero(np.isin(self.classes, list(classes)))
+        names = [self.names[row] for row in rows]
+        return Detections(self.boxes[rows], self.scores[rows], self.classes[rows], names)
+
+
+class DetectionClient(Connection):
+    """Finds objects in image files. Several threads may share one client."""
+
+    def detect(
+        self,
+        image: bytes | str | PathLike[str],
+        *,
+        confidence: float = boxes.DEFAULT_CONFIDENCE,
+        iou: float = boxes.DEFAULT_IOU,
+        model: str = DETECT_MODEL,
+    ) -> Detections:
+        """`image` is a file's content or its path. InputError says why a file is refused.
+
+        Of several pages the first is searched, and a logged warning counts the rest.
+        """
+        page = next(_pages(image))
+        if page.count > 1:
+            message = "%s has %d pages, and only the first was searched; detect_pages() reads all"
+            logger.warning(message, _name(image), page.count)
+        return self.detect_page(page, confidence, iou, model)
+
+    def detect_pages(
+        self,
+        image: bytes | str | PathLike[str],
+        *,
+        confidence: float = boxes.DEFAULT_CONFIDENCE,
+        iou: float = boxes.DEFAULT_IOU,
+        model: str = DETECT_MODEL,
+    ) -> Iterator[Detections]:
+        """`detect` for each page of a TIFF, or each frame of an animation."""
+        return (self.detect_page(page, confidence, iou, model) for page in _pages(image))
+
+    def detect_page(self, page: Page, confidence: float, iou: float, model: str) -> Detections:
+        """Search one of `pages.pages_of`."""
+        if isinstance(page.content, InputError):
+            raise page.content
+        inputs = {
+            "image": np.array([[page.content]], object),
+            "confidence": np.array([[confidence]], np.float32),
+            "iou": np.array([[iou]], np.float32),
+        }
+        names = self.class_names(model)
+        try:
+            rows = boxes.detection_rows(self.infer(model, inputs, _OUTPUTS))
+        except InputError as error:  # the caller sent no rows, and chose the model
+            raise InputError(error.reason, fix=error.fix) from error
+        classes = rows[:, 5].astype(np.int32)
+        return Detections(rows[:, :4], rows[:, 4], classes, [names[number] for number in classes])
+
+    def class_names(self, model: str = DETECT_MODEL) -> list[str]:
+        """The served checkpoint's classes, by number."""
+        self.require_contract(model, ["image"], _OUTPUTS)
+        return list(_names(parameter(self.config(model), "metadata")))
+
+
+def images_in_flight(client: Connection, model: str) -> int:
+    """Enough requests of one image to keep the network busy, and two that are being decoded."""
+    rows, requests = client.pace(model)
+    return min(rows * requests + 2, _MAX_IN_FLIGHT)
+
+
+def _pages(image: bytes | str | PathLike[str]) -> Iterator[Page]:
+    return pages_of(image if isinstance(image, bytes) else read_file(Path(image)), _name(image))
+
+
+def _name(image: bytes | str | PathLike[str]) -> str:
+    return "the image" if isinstance(image, bytes) else str(image)
+
+
+@functools.lru_cache(maxsize=8)
+def _names(metadata: str) -> tuple[str, ...]:
+    if not metadata:
+        raise InputError("the model has no `metadata` parameter that names its classes")
+    return tuple(ast.literal_eval(metadata)["names"].values())

@@ -1,0 +1,33 @@
+"""Draw labelled boxes on an image."""
+
+import colorsys
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from ensembay.base.files import whole_file
+from ensembay.vision.client import Detections
+from ensembay.yolo.decoding import decode
+
+_GOLDEN_RATIO = 0.618034  # steps round the colour wheel, so that neighbouring classes differ
+
+
+def draw_detections(source: bytes, found: Detections, target: Path) -> None:
+    """Save the image file `source` as the JPEG `target`, with the best objects on top."""
+    picture = Image.fromarray(decode(source))
+    pen = ImageDraw.Draw(picture)
+    line = max(round(max(picture.size) / 500), 2)
+    font = ImageFont.load_default(7 * line)
+    for row in reversed(range(len(found))):
+        hue = found.classes[row] * _GOLDEN_RATIO % 1
+        colour = tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.65, 1))
+        x1, y1, x2, y2 = found.boxes[row].tolist()
+        pen.rectangle((x1, y1, x2, y2), outline=colour, width=line)
+
+        label = f"{found.names[row]} {found.scores[row]:.2f}"
+        width, height = pen.textlength(label, font) + 2 * line, 9 * line
+        left, top = max(min(x1, picture.width - width), 0), max(y1 - height, 0)
+        pen.rectangle((left, top, left + width, top + height), fill=colour)
+        pen.text((left + line, top), label, fill="black", font=font)
+    with whole_file(target) as partial:
+        picture.save(partial, "JPEG", quality=90)

@@ -1,0 +1,87 @@
+"""Write detections as JSON Lines, or as the COCO results that pycocotools scores."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from ensembay.errors import InputError
+from ensembay.vision.client import Detections
+from ensembay.yolo import coco
+
+logger = logging.getLogger(__name__)
+
+
+class Result(NamedTuple):
+    path: Path
+    page: int | None  # from 1, in a file that has several
+    found: Detections
+
+
+Results = Iterable[Result]
+Writer = Callable[[TextIO, Results, Sequence[str]], None]
+
+
+def write_json_lines(file: TextIO, results: Results, class_names: Sequence[str]) -> None:
+    """One line for each image or page, also for one in which nothing was found."""
+    for path, page, found in results:
+        objects = [
+            {"box": _rounded(box), "score": round(score, 5), "class": number, "name": name}
+            for box, score, number, name in _objects(found)
+        ]
+        file.write(json.dumps({"image": str(path), **_page(page), "detections": objects}) + "\n")
+
+
+def write_coco(file: TextIO, results: Results, class_names: Sequence[str]) -> None:
+    """Classes other than COCO's keep their own numbers."""
+    ids = coco.CATEGORY_IDS if list(class_names) == coco.NAMES else range(len(class_names))
+    results = list(results)  # an id depends on the files that come later
+    image_ids = _image_ids({result.path for result in results})
+    separator = "\n"
+    file.write("[")
+    for path, page, found in results:
+        image_id = f"{_path_id(path)}#page={page}" if page and page > 1 else image_ids[path]
+        for (x1, y1, x2, y2), score, number, _ in _objects(found):
+            entry = {"image_id": image_id, "category_id": ids[number], "score": round(score, 5)}
+            box = _rounded([x1, y1, x2 - x1, y2 - y1])
+            file.write(separator + json.dumps(entry | {"bbox": box} | _page(page)))
+            separator = ",\n"
+    file.write("\n]\n")
+
+
+def writer_for(path: Path | None) -> Writer:
+    writers = {".jsonl": write_json_lines, ".json": write_coco}
+    ending = path.suffix.lower() if path else ".jsonl"
+    if ending not in writers:
+        raise InputError(f"end {path} in .jsonl for JSON Lines, or in .json for COCO results")
+    return writers[ending]
+
+
+def _image_ids(paths: set[Path]) -> dict[Path, int | str]:
+    """An image's id is its file's stem, or its path if another has that stem."""
+    ids: dict[Path, int | str] = {p: int(p.stem) if p.stem.isdecimal() else p.stem for p in paths}
+    uses = Counter(ids.values())
+    if shared := sorted(path for path in paths if uses[ids[path]] > 1):
+        message = "%d images would share COCO ids, so theirs are their paths, such as %s"
+        logger.warning(message, len(shared), _path_id(shared[0]))
+    return ids | {path: _path_id(path) for path in shared}
+
+
+def _path_id(path: Path) -> str:
+    """It holds a slash, which no stem does."""
+    return str(path) if len(path.parts) > 1 else f"./{path}"
+
+
+def _page(page: int | None) -> dict[str, int]:
+    return {"page": page} if page else {}
+
+
+def _objects(found: Detections) -> Iterable[tuple[list[float], float, int, str]]:
+    columns = found.boxes.tolist(), found.scores.tolist(), found.classes.tolist(), found.names
+    return zip(*columns, strict=True)
+
+
+def _rounded(box: list[float]) -> list[float]:
+    return [round(value, 2) for value in box]

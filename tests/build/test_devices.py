@@ -1,0 +1,97 @@
+import os
+from pathlib import Path
+
+import pytest
+from google.protobuf.json_format import MessageToDict
+from support.repositories import write
+
+from ensembay.base.files import bundled_models
+from ensembay.build.devices import fit_to_machine
+from ensembay.build.machine import available_cores
+from ensembay.build.options import BuildOptions, Device
+from ensembay.errors import BuildError
+from ensembay.triton.config import queue_bound, read_model
+from ensembay.triton.providers import providers
+
+CPU, CUDA, TENSORRT = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
+
+
+def fitted(name, cores=16, **options):
+    model = read_model(bundled_models() / name)
+    fit_to_machine(model, BuildOptions(**options), cores, Path("/engines"))
+    return model
+
+
+def as_triton_gives_it(model):
+    return MessageToDict(model.config, preserving_proto_field_name=True)
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 64),
+        ({"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/cpu.max": "max 100000"}, 64),
+        ({"proc/self/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/cpu.max": "350000 100000"}, 3),
+        (
+            {
+                "proc/self/cgroup": "4:cpu,cpuacct:/docker/x\n",
+                "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "50000",
+                "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
+            },
+            1,
+        ),
+    ],
+)
+def test_cgroup_quotas_limit_the_cores(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)))
+    assert available_cores(write(tmp_path, files)) == cores
+
+
+@pytest.mark.parametrize(
+    ("cores", "layout"), [(1, (1, 1)), (2, (2, 1)), (6, (3, 2)), (64, (4, 16))]
+)
+def test_instances_and_threads_fill_the_cores(cores, layout):
+    model = fitted("starter_intensity_core", cores)
+    threads = int(model.parameter("intra_op_thread_count"))
+    assert (model.config.instance_group[0].count, threads) == layout
+
+
+def test_options_override_the_fit():
+    model = fitted("yolo", instances=5, threads=3, batch_size=4, queue_delay=70, max_queue=9)
+    batching = model.config.dynamic_batching
+    assert model.config.instance_group[0].count == 5
+    assert model.parameter("intra_op_thread_count") == "3"
+    assert (batching.preferred_batch_size, batching.max_queue_delay_microseconds) == ([4], 70)
+    assert queue_bound(model.config) == 9
+
+
+def test_only_huge_batches_on_a_cpu_go_without_the_arena():
+    assert fitted("starter_irt_core").parameter("enable_mem_arena") == "0"
+    assert not fitted("starter_irt_core", device=Device.CUDA).parameter("enable_mem_arena")
+    assert not fitted("yolo").parameter("enable_mem_arena")
+
+    model = read_model(bundled_models() / "starter_irt_core")  # shrinking fails without an arena
+    model.config.parameters["memory.enable_memory_arena_shrinkage"].string_value = "cpu:0"
+    fit_to_machine(model, BuildOptions(), 2, Path("/engines"))
+    assert not model.parameter("enable_mem_arena")
+
+
+def test_cuda_is_true_fp32_and_never_the_cpu():
+    config = as_triton_gives_it(fitted("yolo", device=Device.CUDA))
+    assert config["instance_group"][0]["kind"] == "KIND_GPU"
+    assert providers(config, 1, [CUDA, CPU]) == {CUDA: {"device_id": 1, "use_tf32": "0"}}
+    with pytest.raises(BuildError, match="`gpu` extra"):
+        providers(config, 0, [CPU])
+    with pytest.raises(BuildError, match="on the CPU"):
+        providers(config, None, [CUDA, CPU])
+
+
+def test_tensorrt_gets_a_cache_and_every_batch_size():
+    config = as_triton_gives_it(fitted("yolo", device=Device.TENSORRT))
+    settings = providers(config, 0, [TENSORRT, CUDA])[TENSORRT]
+    assert settings["trt_engine_cache_path"] == "/engines/yolo"
+    assert settings["trt_profile_min_shapes"] == "images:1x3x640x640"
+    assert settings["trt_profile_max_shapes"] == "images:8x3x640x640"
+    assert settings["trt_fp16_enable"] is False
+    warm_ups = fitted("starter_irt_core", device=Device.TENSORRT).config.model_warmup
+    assert [sample.batch_size for sample in warm_ups] == [7000, 1]

@@ -1,0 +1,117 @@
+import gzip
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ensembay.errors import InputError
+from ensembay.proteomics.inputs.tables import read_rows
+from ensembay.proteomics.precursors import TableReading
+
+TABLE = [
+    ["modified_sequence", "precursor_charge", "collision_energy", "protein"],
+    ["ACM(ox)DEK", "2", "27.5", "P1"],
+    ["LGGNEQVTR", "3", "30", "=P2"],
+    ["ACM[147]DEK", "2", "27.5", "Pé3"],
+]
+CLEAN = [("AC[UNIMOD:4]M[UNIMOD:35]DEK", 2, 27.5, "P1;Pé3"), ("LGGNEQVTR", 3, 30, "=P2")]
+CSV = "".join(",".join(row) + "\n" for row in TABLE)
+
+
+def read(path, content=None, **chosen):
+    """The precursors, and the reason for each skipped line."""
+    if content is not None:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    skipped = {}
+    found = TableReading().collect(
+        read_rows(path, chosen), lambda row, reason: skipped.update({row.line: reason})
+    )
+    return [
+        row
+        for b in found.batches(2)
+        for row in zip(b.peptides, b.charges, b.energies, b.proteins, strict=True)
+    ], skipped
+
+
+@given(
+    separator=st.sampled_from(",;\t"),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+    mark=st.sampled_from(["", "\ufeff"]),
+    title=st.sampled_from(["", "Peptides", "Run 7, sequence list", "sep=;"]),
+    case=st.sampled_from([str.lower, str.upper, str.title]),
+    quote=st.sampled_from(["", '"']),
+    order=st.permutations(range(4)),
+    blank_at=st.integers(0, 4),
+)
+def test_a_spreadsheets_file_reads_as_the_clean_one(
+    tmp_path, separator, newline, mark, title, case, quote, order, blank_at
+):
+    decimal = "," if separator == ";" else "."
+    rows = [list(map(case, TABLE[0])), *([c.replace(".", decimal) for c in r] for r in TABLE[1:])]
+    rows.insert(blank_at, [""] * 4)
+    lines = [separator.join(quote + row[at] + quote for at in order) for row in rows]
+    assert read(tmp_path / "t.csv", mark + newline.join([title, *lines])) == (CLEAN, {})
+
+
+def test_gzip_and_parquet(tmp_path):
+    assert read(tmp_path / "t.csv.gz", gzip.compress(CSV.encode())) == (CLEAN, {})
+    pd.read_csv(tmp_path / "t.csv.gz").to_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet") == (CLEAN, {})
+
+
+def test_a_plain_list_gets_the_default_charges(tmp_path):
+    rows, _ = read(tmp_path / "t.txt", "PEPTIDE\n\nAAAK/4\n")
+    assert [row[:3] for row in rows] == [("PEPTIDE", 2, 30), ("PEPTIDE", 3, 30), ("AAAK", 4, 30)]
+
+
+def test_options_name_other_columns(tmp_path):
+    rows, _ = read(tmp_path / "t.csv", "a,b\nAAAK,4\n", peptide="A", charge="b")
+    assert rows == [("AAAK", 4, 30, "")]
+
+
+def test_bad_rows_are_skipped_with_their_lines(tmp_path):
+    text = "peptide,charge,nce\nAAAK,7,30\nAAAK,2,0.3\nAXK,2,30\n,2,30\nAAAK,2,27,5\nGGGK,2+,30\n"
+    rows, skipped = read(tmp_path / "t.csv", text)
+    assert rows == [("GGGK", 2, 30, "")]
+    causes = ["outside 1-6", "30, not 0.3", "'X'", "no peptide", "more cells"]
+    assert list(skipped) == [2, 3, 4, 5, 6]
+    assert all(cause in reason for cause, reason in zip(causes, skipped.values(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("t.csv", CSV.encode("utf-16"), "not UTF-8"),
+        ("t.csv.gz", gzip.compress(CSV.encode())[:-9], "ended before"),
+        ("t.csv", "id,mass\n1,2\n", "--peptide-column"),
+        ("t.csv", "peptide,charge,Charge\nAAK,2,3\n", "two columns"),
+        ("t.csv", 'peptide,protein\nAAAAAAK,"P1\nGGGGGGK,P2\n', "quote is left open"),
+        ("t.txt", ">P1\nAAAAAAK\n", "ensembay library"),
+        ("t.xlsx", b"PK", "workbook"),
+        ("t.parquet", CSV, "Parquet"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_an_unreadable_file_is_named_with_the_cause(tmp_path, name, content, cause):
+    with pytest.raises(InputError, match=f"{name}.*{cause}"):
+        read(tmp_path / name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "precursors", "skipped"),
+    [
+        ("prosit_peptides.csv", 3, 0),
+        ("maxquant_msms.txt", 9, 0),
+        ("diann_library.tsv", 3, 0),
+        ("diann_report.tsv", 2, 30),
+        ("spectronaut_library.tsv", 4, 0),
+        ("fragpipe_library.tsv", 3, 4),
+        ("sage_results.tsv", 0, 17),
+    ],
+)
+def test_real_tables(data, name, precursors, skipped):
+    rows, reasons = read(data / "samples" / name)
+    assert (len(rows), len(reasons)) == (precursors, skipped)
+    assert all("not supported" in reason for reason in reasons.values())
+    assert any(row[3] for row in rows) == (name not in ("prosit_peptides.csv", "sage_results.tsv"))

@@ -1,0 +1,109 @@
+"""`doctor` and the choice of engine, on what `nvidia-smi` and `docker` print elsewhere."""
+
+import shlex
+import socket
+
+import pytest
+from support import ensembay
+from support.servers import free_ports, port_flags
+
+from ensembay.build.options import Device
+from ensembay.errors import ServerError
+from ensembay.server.engines import Engine, choose_engine
+
+
+def answers(text, status=0):
+    return f"echo {shlex.quote(text)}; exit {status}"
+
+
+CURRENT = answers("NVIDIA H100 80GB HBM3, 580.82.07, 81559 MiB, 9.0")
+CUDA_12 = answers("Tesla T4, 535.104.05, 15360 MiB, 7.5")
+VOLTA = answers("Tesla V100-SXM2-16GB, 580.65.06, 16384 MiB, 7.0")
+_UNKNOWN_FIELD = answers('Field "compute_cap" is not a valid field to query.', 2)
+ANCIENT = f"case $1 in *compute_cap) {_UNKNOWN_FIELD};; esac; echo Tesla K80, 470.57.02, 11441 MiB"
+NOT_LOADED = answers(
+    "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
+    "Make sure that the latest NVIDIA driver is installed and running.",
+    9,
+)
+MISMATCH = answers("Failed to initialize NVML: Driver/library version mismatch", 18)
+
+GPU_DOCKER = """case $1 in info) echo '{"nvidia":{},"runc":{}}';; *) echo 28.2.2;; esac"""
+PLAIN_DOCKER = GPU_DOCKER.replace('"nvidia":{},', "")
+LOCKED_DOCKER = answers("permission denied while trying to connect to the Docker daemon socket", 1)
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """Make these two scripts the only programs there are."""
+
+    def install(nvidia_smi, docker):
+        monkeypatch.setenv("PATH", str(tmp_path))
+        for name, script in (("nvidia-smi", nvidia_smi), ("docker", docker)):
+            if script:
+                (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+                (tmp_path / name).chmod(0o755)
+
+    return install
+
+
+def doctor(*options, status):
+    return ensembay("doctor", *port_flags(free_ports(3)), *options, status=status).stdout
+
+
+@pytest.mark.parametrize(
+    ("nvidia_smi", "docker", "status", "phrases"),
+    [
+        (CURRENT, GPU_DOCKER, 0, ["can run 24.10, 25.07, 26.06, 26.08", "can use NVIDIA GPUs"]),
+        (CUDA_12, PLAIN_DOCKER, 1, ["needs driver 580", "TRITON_TAG=25.07", "nvidia-ctk"]),
+        (VOLTA, LOCKED_DOCKER, 1, ["compute capability 7.5", "TRITON_TAG=24.10", "usermod"]),
+        (ANCIENT, None, 1, ["this is 470.57.02", "--device cpu", "install Docker Engine"]),
+        (NOT_LOADED, None, 0, ["couldn't communicate", "driver 580 or later"]),
+        (MISMATCH, None, 0, ["version mismatch", "reboot"]),
+        (
+            None,
+            None,
+            0,
+            ["nvidia-smi is not installed", "here for starter_intensity", "zenodo.org"],
+        ),
+    ],
+    ids=["current", "cuda12", "volta", "ancient", "not-loaded", "mismatch", "missing"],
+)
+def test_doctor_names_the_tags_and_the_fixes(machine, nvidia_smi, docker, status, phrases):
+    machine(nvidia_smi, docker)
+    report = doctor(status=status)
+    assert [phrase for phrase in phrases if phrase not in report] == []
+
+
+def test_doctor_fails_on_a_taken_port_and_a_wanted_gpu(machine):
+    machine(None, None)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        flags = port_flags([free_ports(1)[0], port, free_ports(1)[0]])
+        report = ensembay("doctor", "--device=cuda", *flags, status=1).stdout
+    assert "problem GPU" in report
+    assert f"cannot listen on 127.0.0.1:{port}" in report
+
+
+@pytest.mark.parametrize(
+    ("nvidia_smi", "docker", "engine", "device", "expected"),
+    [
+        (CURRENT, GPU_DOCKER, "auto", None, ("cuda", "26.08")),
+        (CUDA_12, GPU_DOCKER, "auto", "tensorrt", ("tensorrt", "25.07")),
+        (CURRENT, GPU_DOCKER, "auto", "cpu", ("cpu", None)),
+        (CURRENT, PLAIN_DOCKER, "auto", None, ("cpu", None)),
+        (CURRENT, None, "auto", "cuda", ("cuda", None)),
+        (ANCIENT, GPU_DOCKER, "auto", None, ("cpu", None)),
+        (None, PLAIN_DOCKER, "docker", None, ("cpu", "26.08")),
+    ],
+    ids=range(7),
+)
+def test_the_engine_follows_the_machine(machine, nvidia_smi, docker, engine, device, expected):
+    machine(nvidia_smi, docker)
+    assert choose_engine(Engine(engine), device and Device(device))[:2] == expected
+
+
+def test_a_container_never_trades_a_gpu_for_the_cpu(machine):
+    machine(CURRENT, PLAIN_DOCKER)
+    with pytest.raises(ServerError, match="Toolkit is not installed"):
+        choose_engine(Engine.DOCKER, Device.CUDA)
