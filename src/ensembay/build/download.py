@@ -1,26 +1,37 @@
-"""Download a file once, and let it appear under its name only if its checksum is right."""
+"""Download a file once, and let it appear under its name only if its checksum is right.
+
+pooch makes the transfer. `pooch.retrieve` is not used around it: that has no lock between
+processes, leaves its temporary file behind when it is killed, and hides what a wrong file held.
+"""
 
 import hashlib
-import http.client
 import logging
 import os
-import urllib.error
-import urllib.request
+import shutil
+import ssl
+from contextlib import ExitStack
+from http.client import IncompleteRead
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from urllib.request import urlopen
 
 from filelock import FileLock
 
 from ensembay.base.progress import transferring
-from ensembay.errors import WeightsUnavailableError
+from ensembay.base.scratch import scratch_beside, writing
+from ensembay.errors import EnsembayError, WeightsUnavailableError
 
 _log = logging.getLogger(__name__)
 
 _TIMEOUT_S = 20
 _CHUNK_BYTES = 1 << 18
+_HEADERS = {"User-Agent": "ensembay", "Accept-Encoding": "identity"}
 
 
 def has_checksum(path: Path, checksum: str) -> bool:
     """`checksum` is written as `md5:HEX` or `sha256:HEX`."""
+    # Every start checks its cached weights, and importing pooch would take longer than that.
     algorithm, _, expected = checksum.partition(":")
     return hashlib.new(algorithm, path.read_bytes(), usedforsecurity=False).hexdigest() == expected
 
@@ -31,42 +42,68 @@ def download(url: str, checksum: str, target: Path, announcement: str = "") -> N
     Processes that want the same file wait for the first. `announcement` is logged if a transfer
     starts.
     """
-    target.parent.mkdir(parents=True, exist_ok=True)
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(f".{target.name}.lock")):
         if target.exists() and has_checksum(target, checksum):
             return
         if os.environ.get("ENSEMBAY_OFFLINE", "0") not in ("", "0"):
             raise WeightsUnavailableError("ENSEMBAY_OFFLINE is set")
-        partial = target.with_name(f".{target.name}.partial")
         try:
-            _transfer(url, partial, announcement)
-            if not has_checksum(partial, checksum):
-                is_page = partial.read_bytes().lstrip().startswith(b"<")
-                raise WeightsUnavailableError(
-                    "the server sent a web page instead" if is_page else "its checksum is wrong"
-                )
-            partial.replace(target)
-        except (OSError, http.client.HTTPException) as error:
+            with scratch_beside(target) as partial:
+                is_http = url.lower().startswith(("http:", "https:"))
+                (_transfer if is_http else _copy)(url, partial, announcement)
+                if not has_checksum(partial, checksum):
+                    is_page = partial.read_bytes().lstrip().startswith(b"<")
+                    raise WeightsUnavailableError(
+                        "the server sent a web page instead" if is_page else "its checksum is wrong"
+                    )
+                partial.replace(target)
+        except OSError as error:  # which the errors of requests are too
             raise WeightsUnavailableError(_cause(error)) from error
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 def _transfer(url: str, path: Path, announcement: str) -> None:
-    request = urllib.request.Request(url, headers={"User-Agent": "ensembay"})
-    with urllib.request.urlopen(request, timeout=_TIMEOUT_S) as response, path.open("wb") as file:
+    import pooch
+
+    with path.open("wb") as file, ExitStack() as bar:
+        # It counts the bytes that are written, where pooch's own bar counts whole chunks.
+        sink = SimpleNamespace(write=file.write, flush=file.flush)
+
+        def begin(response: Any, **_: Any) -> None:
+            if response.is_redirect:
+                return
+            if not response.ok:
+                raise WeightsUnavailableError(f"HTTP {response.status_code} {response.reason}")
+            if announcement:
+                _log.info("%s", announcement)
+            advance = bar.enter_context(transferring("downloading", response.raw.length_remaining))
+            sink.write = lambda chunk: advance(file.write(chunk))
+
+        downloader = pooch.HTTPDownloader(
+            chunk_size=_CHUNK_BYTES,
+            headers=_HEADERS,
+            hooks={"response": begin},
+            timeout=_TIMEOUT_S,
+            verify=ssl.get_default_verify_paths().cafile or True,  # a company's proxy is in there
+        )
+        downloader(url, sink, None)
+
+
+def _copy(url: str, path: Path, announcement: str) -> None:
+    """For a user's converter that names a `file:` or `ftp:` URL. pooch cannot read the former."""
+    with urlopen(url, timeout=_TIMEOUT_S) as source, path.open("wb") as file:
         if announcement:
             _log.info("%s", announcement)
-        size = response.length
-        with transferring("downloading", size) as advance:
-            while chunk := response.read(_CHUNK_BYTES):
-                advance(file.write(chunk))
-        if size and file.tell() < size:
-            raise WeightsUnavailableError(f"cut off after {file.tell()} of {size} bytes")
+        shutil.copyfileobj(source, file)
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, urllib.error.HTTPError):
-        return f"HTTP {error.code} {error.reason}"
-    reason = getattr(error, "reason", error)
-    return getattr(reason, "strerror", None) or str(reason)
+def _cause(error: BaseException) -> str:
+    """The innermost reason, as requests wraps it in several layers of its own."""
+    if isinstance(error, EnsembayError):
+        return error.reason
+    if isinstance(error, IncompleteRead) and isinstance(error.partial, int):
+        return f"cut off after {error.partial} of {error.partial + (error.expected or 0)} bytes"
+    if inner := error.__cause__ or (not error.__suppress_context__ and error.__context__):
+        return _cause(inner)
+    return getattr(error, "strerror", None) or str(error)
