@@ -3,7 +3,7 @@
 #
 #   ./run.sh                   run each pipeline on a sample and save pictures
 #   ./run.sh --tr [OPTIONS]    serve until interrupted, in a container where Docker has a GPU
-#   ./run.sh --test [ARGS]     run all tests, or pytest with ARGS
+#   ./run.sh --test [ARGS]     run the tests (--slow adds the longest), or pytest with ARGS
 #   ./run.sh COMMAND ...       run `ensembay COMMAND ...`
 set -euo pipefail
 

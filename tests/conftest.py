@@ -7,6 +7,8 @@ from support import DATA
 from support.images import write_colour_detector
 from support.servers import Server
 
+pytest_plugins = ["support.running"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

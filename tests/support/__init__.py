@@ -12,6 +12,8 @@ ENSEMBAY = [sys.executable, "-m", "ensembay"]
 
 
 def run(*command, status=0, **options):
+    if "preexec_fn" in options:  # under a limit on file size, Python saves bytecode cut short
+        options["env"] = options.get("env", os.environ) | {"PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done

@@ -6,18 +6,27 @@ import subprocess
 import tempfile
 import urllib.error
 import urllib.request
-from contextlib import ExitStack
+from collections import deque
 from pathlib import Path
 
 import psutil
 
 from support import ENSEMBAY, wait_for
 
+_held = deque()
+_MOST_HELD = 200
+
 
 def free_ports(count):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in held]
+    """They stay bound but not listened on: a server may name them, and no one is offered them."""
+    holders = [socket.socket() for _ in range(count)]
+    for holder in holders:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+    _held.extend(holders)
+    while len(_held) > _MOST_HELD:
+        _held.popleft().close()
+    return [holder.getsockname()[1] for holder in holders]
 
 
 def port_flags(ports):
