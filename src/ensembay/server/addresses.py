@@ -73,6 +73,6 @@ class Addresses:
         except OSError as error:
             cause = str(error.strerror).partition(" (")[0]
             raise PortError(
-                f"cannot listen on {self.host}:{self.ports[service]} ({cause}); "
-                f"choose another --{service}-port or --host"
+                f"cannot listen on {self.host}:{self.ports[service]} ({cause})",
+                fix=f"choose another --{service}-port or --host",
             ) from error

@@ -14,12 +14,10 @@ from ensembay.client.connection import Connection
 from ensembay.errors import InputError
 from ensembay.triton.config import parameter
 from ensembay.vision.pages import Page, pages_of, read_file
+from ensembay.vision.settings import DETECT_MODEL, DetectionSettings
 from ensembay.yolo import boxes
 
 logger = logging.getLogger(__name__)
-
-DETECT_MODEL = "yolov5_detect"
-TILED_MODEL = "yolov5_tiled"
 
 _OUTPUTS = ("boxes", "scores", "classes", "count")
 _MAX_IN_FLIGHT = 32
@@ -63,7 +61,7 @@ class DetectionClient(Connection):
         if page.count > 1:
             message = "%s has %d pages, and only the first was searched; detect_pages() reads all"
             logger.warning(message, _name(image), page.count)
-        return self.detect_page(page, confidence, iou, model)
+        return search(self, page, DetectionSettings(model, confidence, iou))
 
     def detect_pages(
         self,
@@ -74,29 +72,31 @@ class DetectionClient(Connection):
         model: str = DETECT_MODEL,
     ) -> Iterator[Detections]:
         """`detect` for each page of a TIFF, or each frame of an animation."""
-        return (self.detect_page(page, confidence, iou, model) for page in _pages(image))
-
-    def detect_page(self, page: Page, confidence: float, iou: float, model: str) -> Detections:
-        """Search one of `pages.pages_of`."""
-        if isinstance(page.content, InputError):
-            raise page.content
-        inputs = {
-            "image": np.array([[page.content]], object),
-            "confidence": np.array([[confidence]], np.float32),
-            "iou": np.array([[iou]], np.float32),
-        }
-        names = self.class_names(model)
-        try:
-            rows = boxes.detection_rows(self.infer(model, inputs, _OUTPUTS))
-        except InputError as error:  # the caller sent no rows, and chose the model
-            raise InputError(error.reason, fix=error.fix) from error
-        classes = rows[:, 5].astype(np.int32)
-        return Detections(rows[:, :4], rows[:, 4], classes, [names[number] for number in classes])
+        settings = DetectionSettings(model, confidence, iou)
+        return (search(self, page, settings) for page in _pages(image))
 
     def class_names(self, model: str = DETECT_MODEL) -> list[str]:
         """The served checkpoint's classes, by number."""
         self.require_contract(model, ["image"], _OUTPUTS)
         return list(_names(parameter(self.config(model), "metadata")))
+
+
+def search(client: DetectionClient, page: Page, settings: DetectionSettings) -> Detections:
+    """The objects of every class on one page."""
+    if isinstance(page.content, InputError):
+        raise page.content
+    inputs = {
+        "image": np.array([[page.content]], object),
+        "confidence": np.array([[settings.confidence]], np.float32),
+        "iou": np.array([[settings.iou]], np.float32),
+    }
+    names = client.class_names(settings.model)
+    try:
+        rows = boxes.detection_rows(client.infer(settings.model, inputs, _OUTPUTS))
+    except InputError as error:  # the caller sent no rows, and chose the model
+        raise InputError(error.reason, fix=error.fix) from error
+    classes = rows[:, 5].astype(np.int32)
+    return Detections(rows[:, :4], rows[:, 4], classes, [names[number] for number in classes])
 
 
 def images_in_flight(client: Connection, model: str) -> int:

@@ -33,7 +33,9 @@ def find_images(paths: Iterable[Path], draw: Path | None) -> Images:
     for path in paths:
         is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises for a locked folder)
         if drawn == _real(path if is_folder else path.parent):
-            raise InputError(f"--draw {draw} would write among the images; choose another folder")
+            raise InputError(
+                f"--draw {draw} would write among the images", fix="choose another folder"
+            )
         if not is_folder:
             images.names.setdefault(path, Path(path.name))
             continue

@@ -1,37 +1,37 @@
 """Examine many files, page by page. Whatever cannot be read or drawn is logged and passed over."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ensembay.base.concurrency import in_order
 from ensembay.errors import EnsembayError, InputError
-from ensembay.vision.client import Detections
+from ensembay.vision.client import DetectionClient, images_in_flight, search
 from ensembay.vision.drawing import draw_detections
-from ensembay.vision.folders import PictureNames
+from ensembay.vision.folders import Images, PictureNames
 from ensembay.vision.pages import Page, pages_of, read_file
 from ensembay.vision.results import Result
+from ensembay.vision.settings import TILED_MODEL, DetectionSettings
 from ensembay.yolo.boxes import MAX_DETECTIONS
 
 logger = logging.getLogger(__name__)
 
-_Job = tuple[Path, Page, Path | None]  # the last is where to draw
+_Task = tuple[Path, Page, Path | None]  # the last is where to draw
 
 
 def survey(
-    paths: Iterable[Path],
-    detect: Callable[[Page], Detections],
-    classes: set[int],
-    pictures: PictureNames | None,
-    in_flight: int,
+    client: DetectionClient, paths: Iterable[Path], images: Images, settings: DetectionSettings
 ) -> Iterator[Result]:
-    """A result for each page that can be read, in order. With no `classes`, all are kept."""
+    """A result for each page that can be read, in order. `paths` are those of `images`."""
+    classes = settings.class_numbers(client.class_names(settings.model))
+    pictures = PictureNames(images, settings.draw) if settings.draw else None
+    in_flight = 2 if settings.model == TILED_MODEL else images_in_flight(client, settings.model)
 
-    def examine(job: _Job) -> Result | None:
-        path, page, picture = job
+    def examine(task: _Task) -> Result | None:
+        path, page, picture = task
         name = f"{path}, page {page.number} of {page.count}" if page.count > 1 else path
         try:
-            found = detect(page)
+            found = search(client, page, settings)
         except InputError as error:
             logger.warning("skipped %s: %s", name, error)
             return None
@@ -45,10 +45,10 @@ def survey(
                 logger.warning("drew no picture of %s: %s", name, error)
         return Result(path, page.number if page.count > 1 else None, found)
 
-    return filter(None, in_order(examine, _jobs(paths, pictures), in_flight))
+    return filter(None, in_order(examine, _tasks(paths, pictures), in_flight))
 
 
-def _jobs(paths: Iterable[Path], pictures: PictureNames | None) -> Iterator[_Job]:
+def _tasks(paths: Iterable[Path], pictures: PictureNames | None) -> Iterator[_Task]:
     for path in paths:
         try:
             file = read_file(path)

@@ -34,6 +34,7 @@ def without_duplicates(detections: np.ndarray, iou: float) -> np.ndarray:
     """Non-maximum suppression within each class.
 
     At most 300 boxes are kept, and each meets the rest once, so time and memory are linear.
+    OpenCV's `NMSBoxes` does not stop at that count.
     """
     rows = detections[np.argsort(-detections[:, 4], kind="stable")]
     columns = np.ascontiguousarray(rows.T)
@@ -106,6 +107,6 @@ def thresholds(inputs: Mapping[str, np.ndarray], rows: int) -> list[tuple[float,
     for name, default in (("confidence", DEFAULT_CONFIDENCE), ("iou", DEFAULT_IOU)):
         values = inputs[name][:, 0] if name in inputs else np.full(rows, default, np.float32)
         for row in np.flatnonzero(~((values >= 0) & (values <= 1))):
-            raise InputError(f"row {row}: {name} {values[row]:g} is outside 0-1")
+            raise InputError(f"{name} {values[row]:g} is outside 0-1", row=int(row))
         columns.append(values.tolist())
     return list(zip(*columns, strict=True))

@@ -86,7 +86,7 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, archive: zipfile.ZipFile) -> None:
         names = archive.namelist()
         if any(name.endswith("/constants.pkl") for name in names):
-            raise BuildError("it is TorchScript; use the checkpoint that training wrote")
+            raise BuildError("it is TorchScript", fix="use the checkpoint that training wrote")
         if not (pickles := [name for name in names if name.endswith("/data.pkl")]):
             raise ValueError("there is no data.pkl")
         super().__init__(io.BytesIO(archive.read(pickles[0])))

@@ -36,12 +36,12 @@ def decode(file: bytes) -> np.ndarray:
     image = ImageFile(file)
     if image.page_count > 1:
         raise InputError(
-            f"the file has {image.page_count:,} pages; send each as an image of its own, "
-            "as `ensembay detect` does"
+            f"the file has {image.page_count:,} pages",
+            fix="send each as an image of its own, as `ensembay detect` does",
         )
     pixels, guess = image.read(0)
     if guess:
-        raise InputError(f"{guess}; scale them to 8 or 16 bits, as `ensembay detect` does")
+        raise InputError(guess, fix="scale them to 8 or 16 bits, as `ensembay detect` does")
     return pixels
 
 
@@ -79,7 +79,9 @@ class ImageFile:
             if image.width * image.height > MAX_PIXELS:
                 raise InputError(f"the image is {image.width} x {image.height}; {_TOO_MANY_PIXELS}")
             if image.mode == "F":
-                raise InputError("the image has floating-point pixels; save it with 8 or 16 bits")
+                raise InputError(
+                    "the image has floating-point pixels", fix="save it with 8 or 16 bits"
+                )
             guess = None
             if is_deep(image):
                 pixels, guess = deep_pixels(self._file, lambda: _open(self._file, frame))
@@ -131,8 +133,8 @@ def _explained(file: bytes) -> Iterator[None]:
         raise InputError(f"{str(error).partition(' exceeds')[0]}; {_TOO_MANY_PIXELS}") from error
     except UnidentifiedImageError as error:
         raise InputError(
-            f"the file starts with {file[:8]!r} and is not a whole image; "
-            f"supported are {', '.join(FORMATS)}"
+            f"the file starts with {file[:8]!r} and is not a whole image",
+            fix=f"supported are {', '.join(FORMATS)}",
         ) from error
     except Exception as error:  # Pillow's parsers raise many kinds
         raise InputError(f"the image is damaged: {error}") from error

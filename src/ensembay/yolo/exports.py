@@ -33,7 +33,9 @@ def read_export(path: Path, size: int | None) -> onnx.ModelProto:
 
     ((name, (batch, _, *sides)),) = inputs.items()
     if size and any(side not in (-1, size) for side in sides):
-        raise BuildError(f"it was exported for {sides}; export it again for --image-size {size}")
+        raise BuildError(
+            f"it was exported for {sides}", fix=f"export it again for --image-size {size}"
+        )
     if size and size % 32:
         raise BuildError(f"--image-size must be a multiple of 32, and {size} is not")
     height, width = (side if side > 0 else size or DEFAULT_SIZE for side in sides)

@@ -69,7 +69,8 @@ def _apply(g: Graph, layer: Module, x: str, *others: str) -> str:
         case "Identity":
             return x
     raise BuildError(
-        f"its {layer.kind} layer is not supported; export the model to ONNX and pass that file"
+        f"its {layer.kind} layer is not supported",
+        fix="export the model to ONNX and pass that file",
     )
 
 

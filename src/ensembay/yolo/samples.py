@@ -52,7 +52,9 @@ def _grey(image: Any) -> tuple[np.ndarray, str | None]:
 def _colour(image: Any, open_page: Callable[[], Any]) -> tuple[np.ndarray, str | None]:
     in_planes = image.format == "TIFF" and _tag(image, PLANAR_CONFIGURATION) == 2
     if in_planes and image.tile[0][0] == "raw":
-        raise InputError("the image has 16-bit colour in separate planes; save it interleaved")
+        raise InputError(
+            "the image has 16-bit colour in separate planes", fix="save it interleaved"
+        )
     is_declared = image.format == "PPM" and _ppm_white(image) < 0xFFFF
     layout, is_composed = _layout(image), image.format == "PNG" and image.tell() > 0
     high = _upright(image)[..., :3]
@@ -61,7 +63,8 @@ def _colour(image: Any, open_page: Callable[[], Any]) -> tuple[np.ndarray, str |
     if in_planes or is_composed or ";16" not in layout:
         raise InputError(
             f"its 16-bit samples stay below {(int(high.max()) + 1) << 8:,}, and only their top "
-            "8 bits can be read from this kind of file; save it as a plain PNG"
+            "8 bits can be read from this kind of file",
+            fix="save it as a plain PNG",
         )
     # Told the other byte order, Pillow keeps each sample's low byte.
     image, is_grey = open_page(), layout.startswith("LA")

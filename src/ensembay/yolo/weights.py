@@ -78,7 +78,7 @@ def verify(session: Session, spec: Spec, exact: bool) -> None:
     if not np.isfinite(together).all():
         raise BuildError("a trial inference gives NaN or infinity; did its training diverge?")
     if len(together) != 2 or not np.allclose(together[1:, :, :5], alone[:, :, :5], 1e-2, 1e-2):
-        raise BuildError("it cannot run a batch; export it with a dynamic batch")
+        raise BuildError("it cannot run a batch", fix="export it with a dynamic batch")
 
 
 def _default_release(spec: Spec, options: BuildOptions) -> str:

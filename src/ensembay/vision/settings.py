@@ -1,0 +1,33 @@
+"""What a user can choose about a detection job."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ensembay.base.words import suggestion
+from ensembay.errors import InputError
+from ensembay.yolo.boxes import DEFAULT_CONFIDENCE, DEFAULT_IOU
+
+DETECT_MODEL = "yolov5_detect"
+TILED_MODEL = "yolov5_tiled"
+
+
+@dataclass(frozen=True)
+class DetectionSettings:
+    model: str = DETECT_MODEL
+    confidence: float = DEFAULT_CONFIDENCE
+    iou: float = DEFAULT_IOU
+    classes: Sequence[str] = ()  # each is names or numbers, with commas; none keeps all
+    draw: Path | None = None  # a folder for labelled pictures
+
+    def class_numbers(self, names: Sequence[str]) -> set[int]:
+        """The chosen classes, of a model whose classes are `names`."""
+        numbers = {str(number): number for number in range(len(names))}
+        numbers |= {name.lower(): number for number, name in enumerate(names)}
+        wanted = [word.strip() for text in self.classes for word in text.split(",") if word.strip()]
+        if self.classes and not wanted:
+            raise InputError("--classes names no class", fix="leave it out to keep all")
+        for word in wanted:
+            if word.lower() not in numbers:
+                raise InputError(f"the model has no class {word!r}", fix=suggestion(word, names))
+        return {numbers[word.lower()] for word in wanted}
