@@ -14,7 +14,7 @@ WIDE = {"min_length": 2, "min_mz": 0, "max_mz": 9999, "charges": (2,), "missed_c
 def peptides_of(*sequences, **settings):
     """Each peptide's proteins."""
     proteins = [Protein(f"P{number}", "", text) for number, text in enumerate(sequences, 1)]
-    precursors, _ = digest(proteins, Digestion(**WIDE | settings), 30)
+    precursors = digest(proteins, Digestion(**WIDE | settings), 30).precursors
     return {
         peptide: names
         for batch in precursors.batches(100)
@@ -84,3 +84,26 @@ def test_a_fasta_as_people_save_it(tmp_path):
     path.write_text("AAAK\n")
     with pytest.raises(InputError, match="no FASTA file"):
         list(read_proteins(path))
+
+
+def test_a_protein_s_end_is_modified_only_for_that_protein():
+    acetyl = {"variable_mods": ("Acetyl@Protein N-term",), "approximate": True, "max_oxidations": 0}
+    assert peptides_of("MAAKGGR", "GGRAAK", **acetyl) == {
+        "AAK": "P1;P2",
+        "[UNIMOD:1]-AAK": "P1",
+        "MAAK": "P1",
+        "[UNIMOD:1]-MAAK": "P1",
+        "GGR": "P1;P2",
+        "[UNIMOD:1]-GGR": "P2",
+    }
+
+
+def test_the_forms_of_a_peptide_are_bounded():
+    phospho = {"variable_mods": ("Phospho@STY",), "max_variable_mods": 5, "approximate": True}
+    found = digest([Protein("P1", "", "S" * 29 + "K")], Digestion(**WIDE | phospho), 30)
+    assert (len(found.precursors), found.cut_short) == (256, ["S" * 29 + "K"])
+
+
+def test_a_modification_that_the_network_lacks_needs_approximate():
+    with pytest.raises(InputError, match="TMT6plex@K is not supported; --approximate"):
+        Digestion(fixed_mods=("737@K",))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ensembay.errors import InputError
 from ensembay.proteomics.inputs.tables import read_rows
-from ensembay.proteomics.precursors import TableReading
+from ensembay.proteomics.reading import TableReading
 
 TABLE = [
     ["modified_sequence", "precursor_charge", "collision_energy", "protein"],

@@ -6,7 +6,7 @@ its number reaches the peptide's length or its charge exceeds the precursor's.
 
 import numpy as np
 
-from ensembay.chemistry.masses import AMINO_ACID_DA, MODIFICATION_DA, PROTON_DA, WATER_DA
+from ensembay.chemistry.masses import AMINO_ACID_DA, PROTON_DA, WATER_DA
 from ensembay.prosit.peptides import MAX_LENGTH, RESIDUES
 
 IMPOSSIBLE = -1.0
@@ -16,9 +16,11 @@ ION_TYPES, ION_NUMBERS, ION_CHARGES = map(np.array, zip(*_SLOTS, strict=True))
 ANNOTATIONS = np.array([f"{ion}{n}+{z}" for ion, n, z in _SLOTS])
 SLOT_COUNT = len(_SLOTS)
 
+# Of the four that the ensembles take. A step need not read all of Unimod for them.
+_MODIFICATION_DA = {"4": 57.021464, "35": 15.994915, "259": 8.014199, "267": 10.008269}
 _RESIDUE_DA = np.array(
     [
-        AMINO_ACID_DA.get(name[:1], 0) + MODIFICATION_DA.get(name.partition(":")[2][:-1], 0)
+        AMINO_ACID_DA.get(name[:1], 0) + _MODIFICATION_DA.get(name.partition(":")[2][:-1], 0)
         for name in RESIDUES
     ]
 )
@@ -30,7 +32,7 @@ _POSSIBLE = (np.arange(MAX_LENGTH + 1)[:, None, None] > ION_NUMBERS) & (
 
 
 def possible_ions(residues: np.ndarray, charges: np.ndarray) -> np.ndarray:
-    """Which slots can hold an ion: bool [N, 174], from residue codes [N, 30] and charges [N]."""
+    """Which slots can hold an ion: bool [N, 174], from 0-padded residues [N, 30] and charges."""
     return _POSSIBLE[np.count_nonzero(residues, axis=1), np.minimum(charges, 3)]
 
 
@@ -46,14 +48,18 @@ def precursor_mz(residues: np.ndarray, charges: np.ndarray) -> np.ndarray:
 
 def fragment_mz(residues: np.ndarray, possible: np.ndarray) -> np.ndarray:
     """Each slot's m/z: float32 [N, 174]."""
-    masses = _RESIDUE_DA[residues]
-    lengths = np.count_nonzero(residues, axis=1)
+    return slot_mz(_RESIDUE_DA[residues], possible, np.float32)
+
+
+def slot_mz(masses: np.ndarray, possible: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    """Each slot's m/z [N, 174], from the masses [N, 30] of any residues, padded with 0."""
+    lengths = np.count_nonzero(masses, axis=1)
     backwards = (lengths[:, None] - np.arange(1, MAX_LENGTH)) % MAX_LENGTH
     y = np.take_along_axis(masses, backwards, axis=1).cumsum(axis=1) + WATER_DA
     b = masses[:, :-1].cumsum(axis=1)
 
     neutral = np.stack([y, b], axis=2)
-    mz = np.empty((*neutral.shape, 3), np.float32)
+    mz: np.ndarray = np.empty((*neutral.shape, 3), dtype)
     for charge in (1, 2, 3):
         mz[..., charge - 1] = neutral / charge + PROTON_DA
     return mask_impossible(mz.reshape(-1, SLOT_COUNT), possible)

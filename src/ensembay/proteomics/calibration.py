@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
 from ensembay.prosit import fragments
 from ensembay.prosit.peptides import encode_residues
@@ -41,7 +42,7 @@ class Fit:
 
 
 def draw_sample(
-    spectra: Iterable[Measured], size: int, tolerance: Tolerance, carbamidomethyl: bool
+    spectra: Iterable[Measured], size: int, tolerance: Tolerance, fixed: FixedModifications
 ) -> Sample:
     """Up to `size` usable spectra, drawn evenly from the whole file and the same on every run."""
     rng = random.Random(0)
@@ -50,7 +51,7 @@ def draw_sample(
     lowest, highest = np.inf, 0.0
     for spectrum in spectra:
         try:
-            entry = _with_ions(spectrum, tolerance, carbamidomethyl)
+            entry = _with_ions(spectrum, tolerance, fixed)
         except InputError as error:
             skipped, first_skipped = skipped + 1, first_skipped or f"{spectrum.title}: {error}"
             continue
@@ -70,9 +71,9 @@ def draw_sample(
 
 
 def _with_ions(
-    spectrum: Measured, tolerance: Tolerance, carbamidomethyl: bool
+    spectrum: Measured, tolerance: Tolerance, fixed: FixedModifications
 ) -> tuple[str, int, np.ndarray, np.ndarray]:
-    peptide, charge = spectrum.precursor(carbamidomethyl)
+    peptide, charge = spectrum.precursor(fixed)
     residues = encode_residues([peptide.encode()])
     possible = fragments.possible_ions(residues, np.array([charge]))
     slot_mz = fragments.fragment_mz(residues, possible)[0]

@@ -11,9 +11,12 @@ from ensembay.base.concurrency import in_order
 from ensembay.client.connection import Connection
 from ensembay.errors import InputError
 from ensembay.prosit import fragments, peptides
+from ensembay.triton.config import parameter
 
 DEFAULT_INTENSITY_MODEL = "Prosit_2020_intensity_HCD"
 DEFAULT_IRT_MODEL = "Prosit_2019_irt"
+MODIFIED_IRT_MODEL = "DeepLC_4"
+DEFAULT_CCS_MODEL = "IM2Deep_2"
 
 _SEQUENCES, _CHARGES, _ENERGIES = "peptide_sequences", "precursor_charges", "collision_energies"
 _MAX_STRETCH = 4
@@ -44,9 +47,7 @@ class PeptideClient(Connection):
     ) -> Spectra:
         """Charges and energies (25, not 0.25) are one for each sequence, or one for all."""
         inputs = {_SEQUENCES: _sequence_column(sequences)}
-        charge_column = _column("charges", charges, len(sequences))
-        peptides.one_hot_charges(charge_column[:, 0])
-        inputs[_CHARGES] = charge_column.astype(np.int32)
+        inputs[_CHARGES] = _charge_column(charges, len(sequences))
         if self.takes_energy(model):
             if collision_energies is None:
                 raise InputError(f"{model} needs collision energies, such as 30")
@@ -57,9 +58,21 @@ class PeptideClient(Connection):
         return Spectra(**self._predict(model, inputs, widths))
 
     def irt(self, sequences: Sequence[str], *, model: str = DEFAULT_IRT_MODEL) -> np.ndarray:
-        """Indexed retention times: float32 [N]."""
-        inputs = {_SEQUENCES: _sequence_column(sequences)}
+        """Retention times on the model's own scale: float32 [N]."""
+        inputs = {_SEQUENCES: _sequence_column(sequences, self.sees_modifications(model))}
         return self._predict(model, inputs, {"irt": 1})["irt"][:, 0]
+
+    def ccs(
+        self, sequences: Sequence[str], charges: ArrayLike, *, model: str = DEFAULT_CCS_MODEL
+    ) -> np.ndarray:
+        """Collision cross sections in square angstroms: float32 [N]."""
+        inputs = {_SEQUENCES: _sequence_column(sequences, self.sees_modifications(model))}
+        inputs[_CHARGES] = _charge_column(charges, len(sequences))
+        return self._predict(model, inputs, {"ccs": 1})["ccs"][:, 0]
+
+    def sees_modifications(self, model: str) -> bool:
+        """Whether the model takes any of Unimod's modifications, and not only Prosit's four."""
+        return parameter(self.config(model), "modifications") == "any"
 
     def takes_energy(self, model: str) -> bool:
         """False for a model with a fixed collision energy, such as the CID one."""
@@ -73,7 +86,13 @@ class PeptideClient(Connection):
         outputs = {name: np.empty((len(sequences), n), np.float32) for name, n in widths.items()}
 
         def send(rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-            return rows, self.infer(model, {n: x[rows] for n, x in inputs.items()}, list(widths))
+            try:
+                request = {name: column[rows] for name, column in inputs.items()}
+                return rows, self.infer(model, request, list(widths))
+            except InputError as error:
+                if error.row is None or error.row >= len(rows):
+                    raise
+                raise InputError(error.without_row, row=int(rows[error.row])) from error
 
         size, in_flight = self.pace(model)
         # A network needs enough distinct peptides in a batch, so repeated ones make it longer.
@@ -101,19 +120,26 @@ def grouped_batches(keys: np.ndarray, size: int, limit: int) -> Iterator[np.ndar
         start = end
 
 
-# The two helpers below check the whole input first, so that an error counts the caller's rows
+# The helpers below check the whole input first, so that an error counts the caller's rows
 # and not a batch's.
 
 
-def _sequence_column(sequences: Sequence[str]) -> np.ndarray:
+def _sequence_column(sequences: Sequence[str], any_modification: bool = False) -> np.ndarray:
     if isinstance(sequences, str):
         raise InputError(f"pass a list of sequences, such as [{sequences!r}]")
     for row, sequence in enumerate(sequences):
         if not isinstance(sequence, str):
             raise InputError(f"the peptide is {sequence!r}, not text", row=row)
     encoded = [sequence.encode() for sequence in sequences]
-    peptides.encode_residues(encoded)
+    if not any_modification:
+        peptides.encode_residues(encoded)
     return np.array(encoded, object)[:, None]
+
+
+def _charge_column(charges: ArrayLike, count: int) -> np.ndarray:
+    column = _column("charges", charges, count)
+    peptides.one_hot_charges(column[:, 0])
+    return column.astype(np.int32)
 
 
 def _column(name: str, values: ArrayLike, count: int) -> np.ndarray:

@@ -1,33 +1,36 @@
 """From proteins to the precursors of a library."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ensembay.base.words import suggestion
+from ensembay.chemistry.masses import PROTON_DA, WATER_DA
+from ensembay.chemistry.peptidoform import residue_masses
+from ensembay.chemistry.rules import FixedModifications, Forms, Rule
 from ensembay.errors import InputError
-from ensembay.prosit.fragments import precursor_mz
 from ensembay.prosit.peptides import (
     AMINO_ACIDS,
-    CARBAMIDOMETHYL_C,
     MAX_LENGTH,
     MIN_LENGTH,
-    OXIDISED_M,
-    encode_residues,
 )
 from ensembay.proteomics.inputs.proteins import DECOY_PREFIX, Protein, is_decoy
 from ensembay.proteomics.precursors import DEFAULT_CHARGES, PrecursorSet, settings_for
+from ensembay.proteomics.predictable import APPROXIMATE_FIX, is_known
 
-MAX_OXIDATIONS = 5  # the forms of a peptide grow with the power of this
+MAX_MODIFICATIONS = 5  # the forms of a peptide grow with the power of this
+MAX_FORMS = 256  # of one peptide; those with the fewest modifications are kept
 
 _PLAIN = re.compile(f"[{AMINO_ACIDS}]+")
 _MORE_ENZYMES = {"Glu-C": r"(?<=E)(?!P)", "Lys-N": r"(?=K)", "none": r"(?!)"}
 _CHUNK = 4096
 
-Owners = dict[str, list[tuple[str, str]]]  # each peptide's accessions, with their genes
+# Each peptide's proteins: the accession, the gene, and which of its ends are the protein's.
+Owners = dict[str, list[tuple[str, str, str]]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +46,10 @@ class Digestion:
     max_oxidations: int = 1
     remove_methionine: bool = True
     decoys: bool = False
+    fixed_mods: tuple[str, ...] = ()  # each NAME@SITE
+    variable_mods: tuple[str, ...] = ()
+    max_variable_mods: int = 2  # beside the oxidations
+    approximate: bool = False
 
     def __post_init__(self) -> None:
         cleavage_rule(self.enzyme)
@@ -53,9 +60,34 @@ class Digestion:
             )
         if not self.min_mz < self.max_mz:
             raise InputError(f"--min-mz {self.min_mz:g} must be below --max-mz {self.max_mz:g}")
-        for name, limit in (("missed_cleavages", MAX_LENGTH), ("max_oxidations", MAX_OXIDATIONS)):
+        limits = {"missed_cleavages": MAX_LENGTH}
+        limits |= dict.fromkeys(("max_oxidations", "max_variable_mods"), MAX_MODIFICATIONS)
+        for name, limit in limits.items():
             if not 0 <= (value := getattr(self, name)) <= limit:
                 raise InputError(f"--{name.replace('_', '-')} {value} is outside 0-{limit}")
+        if self.variable_mods and not self.max_variable_mods:
+            raise InputError("--variable-mod would change nothing with --max-variable-mods 0")
+        for rule in () if self.approximate else self.forms.rules:
+            if not is_known(rule):
+                raise InputError(f"{rule} is not supported", fix=APPROXIMATE_FIX)
+
+    @functools.cached_property
+    def forms(self) -> Forms:
+        fixed = FixedModifications(self.fixed_mods, self.carbamidomethyl)
+        variable = list(dict.fromkeys(map(Rule.parse, self.variable_mods)))
+        oxidation = Rule.parse("Oxidation@M")
+        is_named = any(
+            r.modification == oxidation.modification and "M" in r.residues for r in variable
+        )
+        groups = [([oxidation], 0 if is_named else self.max_oxidations)]
+        return Forms(fixed, [*groups, (variable, self.max_variable_mods)])
+
+
+@dataclass
+class Digest:
+    precursors: PrecursorSet = field(default_factory=PrecursorSet)
+    left_out: list[str] = field(default_factory=list)  # for letters such as X and U
+    cut_short: list[str] = field(default_factory=list)  # they have more than MAX_FORMS forms
 
 
 def cleavage_rule(enzyme: str) -> str:
@@ -73,28 +105,26 @@ def _spelled(enzyme: str) -> str:
     return re.sub(r"[\s_-]", "", enzyme.lower())
 
 
-def digest(
-    proteins: Iterable[Protein], digestion: Digestion, energy: float
-) -> tuple[PrecursorSet, list[str]]:
-    """The precursors, and the peptides that were left out for letters such as X and U."""
+def digest(proteins: Iterable[Protein], digestion: Digestion, energy: float) -> Digest:
     owners = _cleave(proteins, digestion)
-    left_out = [peptide for peptide in owners if not _PLAIN.fullmatch(peptide)]
-    for peptide in left_out:
+    result = Digest(left_out=[peptide for peptide in owners if not _PLAIN.fullmatch(peptide)])
+    for peptide in result.left_out:
         del owners[peptide]
     if digestion.decoys:
         owners |= _decoys(owners)
 
-    precursors = PrecursorSet()
     charges = np.array(digestion.charges)
-    forms = _modified_forms(owners, digestion)
+    forms = _modified_forms(owners, digestion.forms, result.cut_short)
     while chunk := list(itertools.islice(forms, _CHUNK)):
-        residues = encode_residues([form[0].encode() for form in chunk])
-        mz = precursor_mz(residues[:, None], charges)
+        masses = residue_masses([form[0] for form in chunk], MAX_LENGTH).sum(axis=1) + WATER_DA
+        mz = masses[:, None] / charges + PROTON_DA
         in_range = (mz >= digestion.min_mz) & (mz <= digestion.max_mz)
         for (peptide, accessions, genes, decoy), kept in zip(chunk, in_range.tolist(), strict=True):
             if wanted := tuple(itertools.compress(digestion.charges, kept)):
-                precursors.add(peptide, settings_for(wanted, energy), accessions, genes, decoy)
-    return precursors, left_out
+                result.precursors.add(
+                    peptide, settings_for(wanted, energy), accessions, genes, decoy
+                )
+    return result
 
 
 def _cleave(proteins: Iterable[Protein], digestion: Digestion) -> Owners:
@@ -104,16 +134,22 @@ def _cleave(proteins: Iterable[Protein], digestion: Digestion) -> Owners:
     limits = digestion.missed_cleavages, digestion.min_length, digestion.max_length
     owners: Owners = {}
     for protein in proteins:
-        names = protein.accession, protein.gene
-        found = []
-        if digestion.remove_methionine and protein.sequence.startswith("M"):
+        found: dict[str, str] = {}  # each peptide's ends that are the protein's
+        sequence = protein.sequence
+        if digestion.remove_methionine and sequence.startswith("M"):
             # Only the first peptides change, and a rule looks no more than a few residues ahead.
-            start = protein.sequence[1 : 2 * MAX_LENGTH].partition("*")[0]
-            found += [p for at, p in parser.icleave(start, rule, *limits, regex=True) if at == 0]
-        for chain in protein.sequence.split("*"):  # a stop codon
-            found += [peptide for _, peptide in parser.icleave(chain, rule, *limits, regex=True)]
-        for peptide in dict.fromkeys(found):
-            owners.setdefault(peptide, []).append(names)
+            start = sequence[1 : 2 * MAX_LENGTH].partition("*")[0]
+            found |= {
+                p: "N" for at, p in parser.icleave(start, rule, *limits, regex=True) if not at
+            }
+        for chain in sequence.split("*"):  # a stop codon
+            for at, peptide in parser.icleave(chain, rule, *limits, regex=True):
+                found[peptide] = "N" if at == 0 else found.get(peptide, "")
+        last = sequence.rstrip("*")
+        inner = protein.accession, protein.gene, ""
+        for peptide, ends in found.items():
+            ends = ends + "C" * last.endswith(peptide) if digestion.forms.minds_proteins else ""
+            owners.setdefault(peptide, []).append((*inner[:2], ends) if ends else inner)
     return owners
 
 
@@ -123,28 +159,25 @@ def _decoys(owners: Owners) -> Owners:
     decoys: Owners = {}
     for peptide, names in owners.items():
         decoy = peptide[0] + peptide[-2:0:-1] + peptide[-1]
-        targets = [(DECOY_PREFIX + name, gene) for name, gene in names if not is_decoy(name)]
+        targets = [(DECOY_PREFIX + n, gene, ends) for n, gene, ends in names if not is_decoy(n)]
         if targets and decoy.replace("I", "L") not in taken:
             decoys[decoy] = targets
     return decoys
 
 
-def _modified_forms(owners: Owners, digestion: Digestion) -> Iterator[tuple[str, str, str, bool]]:
+def _modified_forms(
+    owners: Owners, forms: Forms, cut_short: list[str]
+) -> Iterator[tuple[str, str, str, bool]]:
     """Each form of each peptide, with its accessions, its genes and whether it is a decoy."""
     for peptide, names in owners.items():
-        targets = [pair for pair in names if not is_decoy(pair[0])]
-        accessions, genes = (
-            ";".join(dict.fromkeys(filter(None, column)))
-            for column in zip(*(targets or names), strict=True)
-        )
-        for form in _oxidised(peptide, digestion.max_oxidations):
-            modified = form.replace("C", CARBAMIDOMETHYL_C) if digestion.carbamidomethyl else form
-            yield modified, accessions, genes, not targets
-
-
-def _oxidised(peptide: str, most: int) -> Iterator[str]:
-    yield peptide
-    sites = [at for at, letter in enumerate(peptide) if letter == "M"] if "M" in peptide else []
-    for count in range(1, min(most, len(sites)) + 1):
-        for chosen in itertools.combinations(sites, count):
-            yield "".join(OXIDISED_M if at in chosen else x for at, x in enumerate(peptide))
+        targets = [owner for owner in names if not is_decoy(owner[0])]
+        for ends in dict.fromkeys(owner[2] for owner in targets or names):
+            alike = [owner[:2] for owner in targets or names if owner[2] == ends]
+            accessions, genes = (
+                ";".join(dict.fromkeys(filter(None, column))) for column in zip(*alike, strict=True)
+            )
+            for number, form in enumerate(forms.of(peptide, ends)):
+                if number == MAX_FORMS:
+                    cut_short.append(peptide)
+                    break
+                yield form, accessions, genes, not targets

@@ -11,18 +11,18 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ensembay.build.options import BuildOptions
+from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
 from ensembay.prosit import fragments
-from ensembay.proteomics.client import PeptideClient
 from ensembay.proteomics.inputs.tables import Row, cell_text, find_columns, labelled_rows
+from ensembay.proteomics.job import LibraryJob
 from ensembay.proteomics.library import (
     DEFAULT_MIN_INTENSITY,
     LibraryBatch,
     PeakFilter,
-    predict_batches,
 )
-from ensembay.proteomics.model_choice import choose_models, label
-from ensembay.proteomics.precursors import TableReading
+from ensembay.proteomics.model_choice import label
+from ensembay.proteomics.reading import TableReading
 from ensembay.server.target import Target
 
 
@@ -40,6 +40,9 @@ def predict(
     top: int | None = None,
     min_intensity: float = DEFAULT_MIN_INTENSITY,
     strict: bool = False,
+    fixed_mods: Iterable[str] = (),
+    approximate: bool = False,
+    mobility: bool = False,
 ) -> pd.DataFrame:
     """Predict spectra and iRT, and return one row for each peak.
 
@@ -59,7 +62,8 @@ def predict(
         skipped[row.line] = reason
 
     rows = _rows(peptides, charges, collision_energies, columns or {})
-    precursors = TableReading(carbamidomethyl=carbamidomethyl).collect(rows, skip)
+    fixed = FixedModifications(fixed_mods, carbamidomethyl)
+    precursors = TableReading(fixed=fixed, approximate=approximate).collect(rows, skip)
     first = "".join(f"; row {row}: {skipped[row]}" for row in list(skipped)[:1])
     if not precursors:
         raise InputError(f"there is no peptide that can be predicted{first}")
@@ -70,16 +74,30 @@ def predict(
         warnings.warn(f"weights cannot change the running server at {url}", stacklevel=2)
     options = BuildOptions()
     target = Target(url, replace(options, weights=Path(weights)) if weights else options)
-    models = choose_models(target, model, irt_model)
-    if models.notice:
+    job = LibraryJob(
+        target=target,
+        model=model,
+        irt_model=irt_model,
+        peaks=peaks,
+        approximate=approximate,
+        mobility=mobility,
+    )
+    if (models := job.models).notice:
         warnings.warn(models.notice, stacklevel=2)
-    with target.serving(models.names) as address, PeptideClient(address) as client:
-        if not client.takes_energy(models.intensity):
-            precursors.forget_energies()
-        parts = map(_frame, predict_batches(client, models, precursors, peaks))
-        frame = pd.concat(parts, ignore_index=True)
+    refused: dict[str, str] = {}
+
+    def refuse(peptide: str, charge: int, reason: str) -> None:
+        if strict:
+            raise InputError(reason)
+        refused[f"{peptide}/{charge}"] = reason
+
+    with job.predicting(precursors, refuse) as batches:
+        frame = pd.concat(map(_frame, batches), ignore_index=True)
+    if refused:
+        message = f"left out {len(refused):,} of the precursors; {next(iter(refused.values()))}"
+        warnings.warn(message, stacklevel=2)
     frame.attrs = {"model": label(models.intensity), "irt_model": label(models.irt)}
-    frame.attrs["skipped"] = skipped
+    frame.attrs |= {"skipped": skipped, "refused": refused}
     return frame
 
 
@@ -123,6 +141,8 @@ def _frame(batch: LibraryBatch) -> pd.DataFrame:
         "proteins": precursors.proteins,
         "genes": precursors.genes,
         "decoy": precursors.decoys,
+        "approximate": precursors.approximate,
+        "mobility": batch.mobility,
     }
     frame = pd.DataFrame(each_precursor).take(batch.owner)
     return frame.assign(

@@ -1,20 +1,22 @@
 """Predict a set of precursors batch by batch, and keep the peaks that a library lists."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ensembay.base.concurrency import in_order
 from ensembay.errors import InputError
-from ensembay.prosit.fragments import precursor_mz
-from ensembay.proteomics.client import PeptideClient, Spectra
+from ensembay.proteomics.client import PeptideClient
+from ensembay.proteomics.coordinates import Coordinates, predict_coordinates
 from ensembay.proteomics.model_choice import Models
 from ensembay.proteomics.precursors import Precursors, PrecursorSet
 
 DEFAULT_MIN_INTENSITY = 0.001
 
 _BATCH_PRECURSORS = 2000
+
+OnRefusal = Callable[[str, int, str], None]  # gets a peptide, its charge and the reason
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,8 @@ class LibraryBatch:
     """Precursors and their peaks. Peaks run by precursor, and by m/z within one."""
 
     precursors: Precursors
-    precursor_mz: np.ndarray
     irt: np.ndarray
+    mobility: np.ndarray  # 1/K0, or NaN
     owner: np.ndarray  # for each peak, its precursor's row
     slot: np.ndarray  # for each peak, its index among the 174 ions
     mz: np.ndarray
@@ -51,21 +53,27 @@ class LibraryBatch:
 
     @classmethod
     def from_spectra(
-        cls, precursors: Precursors, spectra: Spectra, irt: np.ndarray, peaks: PeakFilter
+        cls,
+        precursors: Precursors,
+        intensities: np.ndarray,
+        coordinates: Coordinates,
+        peaks: PeakFilter,
     ) -> "LibraryBatch":
-        owner, slot = np.nonzero(peaks.keeps(spectra.intensities))
-        # One key sorts faster than two, and no fragment reaches an m/z of 10,000.
-        order = np.argsort(owner * 1e4 + spectra.mz[owner, slot], kind="stable")
+        """The m/z are the precursors' own, whichever peptide the intensities are from."""
+        irt, mobility = coordinates.irt, coordinates.mobility
+        if coordinates.refusals:
+            kept = np.delete(np.arange(len(precursors)), list(coordinates.refusals))
+            precursors, intensities = precursors.take(kept), intensities[kept]
+            irt, mobility = irt[kept], mobility[kept]
+        owner, slot = np.nonzero(peaks.keeps(intensities))
+        mz = precursors.fragment_mz[owner, slot]
+        order = np.argsort(owner * (mz.max(initial=0) + 1) + mz, kind="stable")  # one key is faster
         slot = slot[order]
-        return cls(
-            precursors,
-            precursor_mz(precursors.residues, precursors.charges),
-            irt,
-            owner,
-            slot,
-            spectra.mz[owner, slot],
-            spectra.intensities[owner, slot],
-        )
+        return cls(precursors, irt, mobility, owner, slot, mz[order], intensities[owner, slot])
+
+    @property
+    def precursor_mz(self) -> np.ndarray:
+        return self.precursors.mz
 
     @property
     def peak_counts(self) -> np.ndarray:
@@ -73,16 +81,27 @@ class LibraryBatch:
 
 
 def predict_batches(
-    client: PeptideClient, models: Models, precursors: PrecursorSet, peaks: PeakFilter
+    client: PeptideClient,
+    models: Models,
+    precursors: PrecursorSet,
+    peaks: PeakFilter,
+    on_refusal: OnRefusal,
 ) -> Iterator[LibraryBatch]:
-    """Yield batches in order. The next ones are predicted while the caller writes one."""
+    """Yield batches in order, none empty. The next are predicted while the caller writes one."""
 
-    def predict(batch: Precursors) -> LibraryBatch:
-        spectra = client.spectra(
-            batch.peptides, batch.charges, batch.energies, model=models.intensity
-        )
-        distinct, rows = np.unique(batch.peptides, return_inverse=True)
-        irt = client.irt(distinct.tolist(), model=models.irt)[rows]
-        return LibraryBatch.from_spectra(batch, spectra, irt, peaks)
+    def predict(batch: Precursors) -> tuple[Precursors, Coordinates, LibraryBatch]:
+        model = models.intensity
+        spectra = client.spectra(batch.stand_ins, batch.charges, batch.energies, model=model)
+        found = predict_coordinates(client, models, batch)
+        return batch, found, LibraryBatch.from_spectra(batch, spectra.intensities, found, peaks)
 
-    return in_order(predict, precursors.batches(_BATCH_PRECURSORS), in_flight=2)
+    first_refusal, count = "", 0
+    for asked, found, batch in in_order(predict, precursors.batches(_BATCH_PRECURSORS), 2):
+        for row, reason in found.refusals.items():
+            on_refusal(asked.peptides[row], int(asked.charges[row]), reason)
+            first_refusal = first_refusal or reason
+        if len(batch.precursors):
+            count += 1
+            yield batch
+    if not count:
+        raise InputError(f"every precursor was refused, the first by {first_refusal}")

@@ -4,7 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ensembay.errors import EnsembayError, WeightsUnavailableError
-from ensembay.proteomics.client import DEFAULT_INTENSITY_MODEL, DEFAULT_IRT_MODEL
+from ensembay.proteomics.client import (
+    DEFAULT_CCS_MODEL,
+    DEFAULT_INTENSITY_MODEL,
+    DEFAULT_IRT_MODEL,
+    MODIFIED_IRT_MODEL,
+)
 from ensembay.server.target import Target
 
 STARTERS = {DEFAULT_INTENSITY_MODEL: "starter_intensity", DEFAULT_IRT_MODEL: "starter_irt"}
@@ -14,11 +19,12 @@ STARTERS = {DEFAULT_INTENSITY_MODEL: "starter_intensity", DEFAULT_IRT_MODEL: "st
 class Models:
     intensity: str
     irt: str
-    notice: str = ""  # set if a starter network stands in for a default
+    notice: str = ""  # set if another network stands in for a default
+    mobility: str | None = None
 
     @property
     def names(self) -> list[str]:
-        return [self.intensity, self.irt]
+        return [self.intensity, self.irt, *filter(None, [self.mobility])]
 
 
 def choose_model(target: Target, named: str | None, default: str) -> tuple[str, str]:
@@ -27,11 +33,28 @@ def choose_model(target: Target, named: str | None, default: str) -> tuple[str, 
     return name, notice
 
 
-def choose_models(target: Target, intensity: str | None, irt: str | None) -> Models:
+def choose_models(
+    target: Target,
+    intensity: str | None = None,
+    irt: str | None = None,
+    *,
+    modified: bool = False,
+    mobility: bool = False,
+) -> Models:
+    """For `modified` peptides, the default retention model is one that sees modifications."""
+    if mobility and (reason := target.why_unavailable(DEFAULT_CCS_MODEL)):
+        raise WeightsUnavailableError(f"mobility needs {DEFAULT_CCS_MODEL}: {reason}")
+    blind = ""
+    if modified and not irt:
+        if reason := target.why_unavailable(MODIFIED_IRT_MODEL):
+            blind = f"Retention times ignore modifications without {MODIFIED_IRT_MODEL}: {reason}"
+        else:
+            irt = MODIFIED_IRT_MODEL
     (intensity, irt), notice = _choose(
         target, {DEFAULT_INTENSITY_MODEL: intensity, DEFAULT_IRT_MODEL: irt}
     )
-    return Models(intensity, irt, notice)
+    notice = "\n".join(filter(None, (notice, blind)))
+    return Models(intensity, irt, notice, DEFAULT_CCS_MODEL if mobility else None)
 
 
 def is_starter(model: str) -> bool:

@@ -10,11 +10,10 @@ from spectrum_utils.fragment_annotation import FragmentAnnotation, PeakInterpret
 from spectrum_utils.spectrum import MsmsSpectrum
 
 from ensembay.base.files import save_picture
-from ensembay.prosit.fragments import precursor_mz, spectral_angle
-from ensembay.prosit.peptides import encode_residues
+from ensembay.chemistry.peptidoform import Peptidoform
+from ensembay.prosit.fragments import spectral_angle
 from ensembay.proteomics.calibration import Fit
 from ensembay.proteomics.inputs.measured import Measured, Tolerance
-from ensembay.proteomics.notation import with_masses
 
 _LABELLED_ABOVE = 0.02  # of the base peak; labels on smaller peaks would overlap
 _EXACT = Tolerance(2, "ppm")
@@ -84,11 +83,11 @@ def _save(axes: Axes, path: Path, title: str) -> None:
 def _annotated(
     peptide: str, charge: int, mz: np.ndarray, intensities: np.ndarray, tolerance: Tolerance
 ) -> MsmsSpectrum:
-    precursor = precursor_mz(encode_residues([peptide.encode()]), np.array([charge]))[0]
+    form = Peptidoform.read(peptide)
     shown = intensities > 0
-    spectrum = MsmsSpectrum(peptide, precursor, charge, mz[shown], intensities[shown])
-    spectrum.annotate_proforma(
-        with_masses(peptide), *tolerance, "by", max_ion_charge=min(charge, 3)
+    spectrum = MsmsSpectrum(peptide, form.mz(charge), charge, mz[shown], intensities[shown])
+    spectrum.annotate_proforma(  # with masses, as it would fetch Unimod for a name
+        form.spelled("[{0.mass:+.6f}]"), *tolerance, "by", max_ion_charge=min(charge, 3)
     )
     for peak in np.flatnonzero(spectrum.intensity < _LABELLED_ABOVE * intensities.max(initial=0)):
         spectrum.annotation[peak] = PeakInterpretation()

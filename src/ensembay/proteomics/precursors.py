@@ -2,17 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ensembay.errors import InputError
-from ensembay.prosit import peptides
-from ensembay.proteomics.inputs.proteins import is_decoy
-from ensembay.proteomics.inputs.tables import Row
-from ensembay.proteomics.notation import canonical, split_charge
+from ensembay.chemistry.masses import PROTON_DA, WATER_DA
+from ensembay.chemistry.peptidoform import residue_masses
+from ensembay.prosit.fragments import possible_ions, slot_mz
+from ensembay.prosit.peptides import MAX_LENGTH
+from ensembay.proteomics.predictable import for_network
 
 DEFAULT_CHARGES = (2, 3)
 DEFAULT_ENERGY = 30.0
@@ -32,12 +33,55 @@ class Precursors:
     genes: list[str]
     decoys: np.ndarray
 
+    @classmethod
+    def of(
+        cls, peptides: list[str], charges: ArrayLike, energy: ArrayLike = math.nan
+    ) -> "Precursors":
+        """Targets with no proteins."""
+        count = len(peptides)
+        energies = np.broadcast_to(np.asarray(energy, float), count)
+        names, decoys = [""] * count, np.zeros(count, bool)
+        return cls(peptides, np.asarray(charges, np.int32), energies, names, names, decoys)
+
     def __len__(self) -> int:
         return len(self.peptides)
 
+    def take(self, rows: np.ndarray) -> "Precursors":
+        peptides, proteins, genes = (
+            [column[row] for row in rows] for column in (self.peptides, self.proteins, self.genes)
+        )
+        charges, energies, decoys = self.charges[rows], self.energies[rows], self.decoys[rows]
+        return Precursors(peptides, charges, energies, proteins, genes, decoys)
+
     @functools.cached_property
-    def residues(self) -> np.ndarray:
-        return peptides.encode_residues([peptide.encode() for peptide in self.peptides])
+    def stand_ins(self) -> list[str]:
+        """What the intensity network is given: each peptide without what it does not know."""
+        forms = {peptide: for_network(peptide) for peptide in set(self.peptides)}
+        return [forms[peptide] for peptide in self.peptides]
+
+    @functools.cached_property
+    def approximate(self) -> np.ndarray:
+        """bool [N]: whether the intensities are those of another peptide."""
+        return np.array(list(map(str.__ne__, self.peptides, self.stand_ins)), bool)
+
+    @functools.cached_property
+    def residue_masses(self) -> np.ndarray:
+        """float64 [N, 30]."""
+        return residue_masses(self.peptides, MAX_LENGTH)
+
+    @property
+    def masses(self) -> np.ndarray:
+        """The neutral masses: float64 [N]."""
+        return self.residue_masses.sum(axis=1) + WATER_DA
+
+    @property
+    def mz(self) -> np.ndarray:
+        return self.masses / self.charges + PROTON_DA
+
+    @property
+    def fragment_mz(self) -> np.ndarray:
+        """float64 [N, 174]. Impossible ions are -1."""
+        return slot_mz(self.residue_masses, possible_ions(self.residue_masses, self.charges))
 
 
 class _Entry(NamedTuple):
@@ -103,91 +147,15 @@ class PrecursorSet:
             yield _batch(rows)
 
 
-@dataclass
-class TableReading:
-    """How a table's rows become precursors, and a count of what the rows lacked."""
-
-    charges: tuple[int, ...] = DEFAULT_CHARGES
-    energy: float = DEFAULT_ENERGY
-    carbamidomethyl: bool = True
-    rows_without_charge: int = field(default=0, init=False)
-    rows_without_energy: int = field(default=0, init=False)
-
-    def collect(self, rows: Iterable[Row], on_skip: Callable[[Row, str], None]) -> PrecursorSet:
-        """`on_skip` gets each row that cannot be predicted, and the reason."""
-        precursors = PrecursorSet()
-        for row in rows:
-            try:
-                if row.problem or not row.peptide:
-                    raise InputError(row.problem or "it has no peptide")
-                spelling, suffix = split_charge(row.peptide)
-                peptide = canonical(spelling, self.carbamidomethyl)
-                charge = row.charge or suffix
-                if suffix and parse_charge(suffix) != parse_charge(charge):
-                    raise InputError(f"it gives two charges, {suffix} and {charge}")
-                charges = (parse_charge(charge),) if charge else self.charges
-                energy = parse_energy(row.energy) if row.energy else self.energy
-            except InputError as error:
-                on_skip(row, str(error))
-                continue
-            self.rows_without_charge += not charge
-            self.rows_without_energy += not row.energy
-            names = _names(row.protein), _names(row.gene)
-            is_flagged = row.decoy.lower() in ("1", "+", "true", "yes")
-            decoy = is_flagged or all(map(is_decoy, names[0].split(";")))
-            precursors.add(peptide, settings_for(charges, energy), *names, decoy)
-        return precursors
-
-
 @functools.lru_cache(maxsize=4096)
 def settings_for(charges: tuple[int, ...], energy: float) -> Settings:
     return tuple((charge, energy) for charge in dict.fromkeys(charges))
-
-
-@functools.lru_cache(maxsize=256)
-def parse_charge(text: str) -> int:
-    """Read 2, 2+, +2 or 2.0."""
-    charge = _number("charge", text.strip().removesuffix("+"))
-    _check(peptides.one_hot_charges, charge)
-    return int(charge)
-
-
-@functools.lru_cache(maxsize=4096)
-def parse_energy(text: str) -> float:
-    """Read 27.5, 27,5 or 27.5%."""
-    energy = _number("collision energy", text.strip().removesuffix("%"))
-    _check(peptides.energies_from_percent, energy)
-    return energy
-
-
-def _number(name: str, text: str) -> float:
-    # Neither number can reach a thousand, so a comma is always a decimal mark.
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        raise InputError(f"{name} {text!r} is not a number") from None
-
-
-def _check(rule: Callable[[np.ndarray], np.ndarray], value: float) -> None:
-    """Apply the server's own rule to one value."""
-    try:
-        rule(np.array([value]))
-    except InputError as error:
-        raise InputError(error.reason, fix=error.fix) from None
 
 
 @functools.lru_cache(maxsize=4096)
 def _shared(settings: Settings) -> Settings:
     """One object for equal settings, as most peptides have the same."""
     return settings
-
-
-@functools.lru_cache(maxsize=4096)
-def _names(cell: str) -> str:
-    """Tidy a list of names, and undo the apostrophe that keeps a cell from being a formula."""
-    if cell.startswith(("'=", "'+", "'-", "'@")):
-        cell = cell[1:]
-    return _union(";".join(" ".join(name.split()) for name in cell.split(";")), "")
 
 
 def _union(first: str, second: str) -> str:

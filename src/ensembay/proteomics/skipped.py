@@ -25,6 +25,12 @@ class SkippedRows:
         # The apostrophe keeps a spreadsheet from running a cell as a formula.
         self._writer.writerow([row.line, *("'" * c.startswith(tuple("=+-@")) + c for c in cells)])
 
+    def add_precursor(self, peptide: str, charge: int, reason: str) -> None:
+        """One that a network refused. It has no line, as many rows may have led to it."""
+        self.count += 1
+        self.first = self.first or f"{peptide}/{charge}: {reason}"
+        self._writer.writerow(["", peptide, charge, "", reason])
+
 
 @contextmanager
 def skipped_rows(library: Path) -> Iterator[SkippedRows]:

@@ -22,7 +22,7 @@ _ENERGY = 28
 def show(target: Target, folder: Path) -> None:
     from ensembay.proteomics.plots import draw_spectrum
 
-    models = choose_models(target, None, None)
+    models = choose_models(target)
     sequences, charges = list(_PRECURSORS), list(_PRECURSORS.values())
     with target.serving(models.names) as url, PeptideClient(url) as client:
         spectra = client.spectra(sequences, charges, _ENERGY, model=models.intensity)

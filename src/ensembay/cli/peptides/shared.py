@@ -1,15 +1,13 @@
 """Options that the peptide commands share."""
 
 import re
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from ensembay.cli import options
-from ensembay.errors import InputError
 from ensembay.proteomics.client import DEFAULT_INTENSITY_MODEL
-from ensembay.proteomics.precursors import parse_charge
+from ensembay.proteomics.inputs.cells import parse_charge
 
 with_server_options = options.with_build_options("weights", "device", "precision")
 
@@ -19,21 +17,34 @@ Model = Annotated[
 Carbamidomethyl = Annotated[
     bool,
     typer.Option(
-        "--carbamidomethyl/--no-carbamidomethyl", help="Whether a bare C is carbamidomethylated."
+        "--carbamidomethyl/--no-carbamidomethyl",
+        rich_help_panel="Modifications",
+        help="Whether a bare C is carbamidomethylated.",
+    ),
+]
+FixedMod = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME@SITE",
+        rich_help_panel="Modifications",
+        help="On every such site that is bare, as in TMT6plex@K or TMT6plex@N-term.",
+    ),
+]
+Approximate = Annotated[
+    bool,
+    typer.Option(
+        "--approximate",
+        rich_help_panel="Modifications",
+        help="Where the network lacks a modification, take the intensities of the peptide "
+        "without it, keep every m/z exact, and mark the row.",
     ),
 ]
 
 
-def energy_flags(context: typer.Context) -> list[str]:
-    """The options about collision energy that were typed."""
-    names = ("collision_energy", "energy_column")
-    return [f"--{name.replace('_', '-')}" for name in names if options.was_given(context, name)]
-
-
-def refuse_energy(flags: Sequence[str], model: str) -> None:
-    if flags:
-        reason = f"{flags[0]} would change nothing: {model} has one fixed collision energy"
-        raise InputError(reason, fix="leave it out, or choose another --model")
+def energy_option(context: typer.Context) -> str:
+    """An option about collision energy that was typed, if any."""
+    names = (n for n in ("collision_energy", "energy_column") if options.was_given(context, n))
+    return next((f"--{name.replace('_', '-')}" for name in names), "")
 
 
 def parse_charges(text: str) -> tuple[int, ...]:

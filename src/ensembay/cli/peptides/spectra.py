@@ -9,15 +9,19 @@ import typer
 from ensembay.base.files import PICTURES, require_picture
 from ensembay.base.words import counted
 from ensembay.build.options import BuildOptions
+from ensembay.chemistry.notation import split_charge
+from ensembay.chemistry.rules import FixedModifications
 from ensembay.cli import options, terminal
 from ensembay.cli.peptides import shared
 from ensembay.errors import InputError
 from ensembay.proteomics import calibration
 from ensembay.proteomics.client import DEFAULT_INTENSITY_MODEL, PeptideClient
 from ensembay.proteomics.inputs import measured
+from ensembay.proteomics.inputs.cells import parse_charge, parse_energy
+from ensembay.proteomics.job import refuse_energy
 from ensembay.proteomics.model_choice import choose_model, is_starter, label
-from ensembay.proteomics.notation import canonical, split_charge
-from ensembay.proteomics.precursors import DEFAULT_ENERGY, parse_charge, parse_energy
+from ensembay.proteomics.precursors import DEFAULT_ENERGY, Precursors
+from ensembay.proteomics.predictable import canonical
 from ensembay.server.target import Target
 
 app = typer.Typer()
@@ -51,7 +55,10 @@ def calibrate(
     if min_energy >= max_energy:
         raise InputError(f"--min-energy {min_energy} must be below --max-energy {max_energy}")
     sample = calibration.draw_sample(
-        measured.read_mgf(mgf), max_spectra, measured.Tolerance.parse(tolerance), carbamidomethyl
+        measured.read_mgf(mgf),
+        max_spectra,
+        measured.Tolerance.parse(tolerance),
+        FixedModifications((), carbamidomethyl),
     )
     if sample.skipped:
         count = counted(sample.skipped, "spectrum", "spectra")
@@ -101,6 +108,8 @@ def plot(
     ] = None,
     tolerance: ToleranceText = "20ppm",
     carbamidomethyl: shared.Carbamidomethyl = True,
+    fixed_mod: shared.FixedMod = None,
+    approximate: shared.Approximate = False,
     model: shared.Model = None,
     url: options.Url = None,
 ) -> None:
@@ -114,22 +123,26 @@ def plot(
         raise InputError("--title chooses a spectrum of the file that --mgf names")
     if options.was_given(context, "tolerance") and not mgf:
         raise InputError("--tolerance is for the measured peaks of the file that --mgf names")
-    peptide, charge = canonical(spelling, carbamidomethyl), parse_charge(charge_text)
+    fixed = FixedModifications(fixed_mod or (), carbamidomethyl)
+    peptide, charge = canonical(spelling, fixed, approximate), parse_charge(charge_text)
     energy, within = parse_energy(collision_energy), measured.Tolerance.parse(tolerance)
-    observed = mgf and measured.find_spectrum(mgf, (peptide, charge), title, carbamidomethyl)
+    observed = mgf and measured.find_spectrum(mgf, (peptide, charge), title, fixed)
 
     name, notice = choose_model(target, model, DEFAULT_INTENSITY_MODEL)
     if notice:
         terminal.note(notice)
     with target.serving([name]) as address, PeptideClient(address) as client:
         if not client.takes_energy(name):
-            shared.refuse_energy(shared.energy_flags(context), name)
-        spectra = client.spectra([peptide], charge, energy, model=name)
+            refuse_energy(shared.energy_option(context), name)
+        one = Precursors.of([peptide], [charge])
+        spectra = client.spectra(one.stand_ins, charge, energy, model=name)
         subtitle = label(name) + f", collision energy {energy:g}" * client.takes_energy(name)
+    if one.approximate[0]:
+        subtitle += f"; approximate: intensities of {one.stand_ins[0]}"
 
     from ensembay.proteomics.plots import draw_mirror, draw_spectrum
 
-    predicted = peptide, charge, spectra.mz[0], spectra.intensities[0], subtitle
+    predicted = peptide, charge, one.fragment_mz[0], spectra.intensities[0], subtitle
     if observed:
         angle = draw_mirror(output, *predicted, observed, within)
         terminal.out.print(f"Spectral angle to {observed.title}: {angle:.3f}")

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensembay.prosit.peptides import AMINO_ACIDS, RESIDUES
+from ensembay.chemistry.peptidoform import stripped
+from ensembay.prosit.peptides import AMINO_ACIDS, RESIDUES, encode_residues
 from ensembay.proteomics.formats import text
 from ensembay.proteomics.formats.provenance import Provenance
 from ensembay.proteomics.library import LibraryBatch
-from ensembay.proteomics.notation import stripped
 
 # Unimod's names. For the heavy labels, they are the ones without a colon or parentheses.
 _MODIFICATIONS = {
@@ -28,7 +28,12 @@ def write_msp(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Prove
         precursors = batch.precursors
         comment = text.join(
             text.join("Parent=", text.decimals(batch.precursor_mz, 5)),
-            text.join(" Mods=", pa.array(_modifications(precursors.residues))),
+            text.join(
+                " Mods=",
+                pa.array(
+                    _modifications(encode_residues([p.encode() for p in precursors.peptides]))
+                ),
+            ),
             text.join(" iRT=", text.decimals(batch.irt, 3)),
             text.labelled(" NCE=", text.decimals(precursors.energies, 2), ""),
             text.labelled(' Protein="', _quotable(precursors.proteins), '"'),

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensembay.prosit.fragments import neutral_mass
+from ensembay.chemistry.peptidoform import stripped
 from ensembay.proteomics.formats import text
 from ensembay.proteomics.formats.provenance import Provenance
 from ensembay.proteomics.library import LibraryBatch
-from ensembay.proteomics.notation import stripped
 
 _ORIGIN = "MS:1003072|spectrum origin type="
 _PREDICTED = "MS:1003074|predicted spectrum\n"
@@ -63,7 +62,7 @@ def _entries(batch: LibraryBatch, written: int) -> pa.Array:
         "<Analyte=1>\n",
         _term("MS:1003270|proforma peptidoform ion notation", ions),
         _term("MS:1000888|stripped peptide sequence", bare),
-        _term("MS:1001117|theoretical mass", text.decimals(neutral_mass(precursors.residues), 5)),
+        _term("MS:1001117|theoretical mass", text.decimals(precursors.masses, 5)),
         _term("MS:1003053|theoretical monoisotopic m/z", mz),
         pa.array(map(_proteins, precursors.proteins), pa.string()),
         _term("MS:1000934|gene name", pa.array(precursors.genes, pa.string())),

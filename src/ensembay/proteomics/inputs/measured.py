@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ensembay.chemistry.notation import split_charge
+from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
 from ensembay.prosit.fragments import mask_impossible
+from ensembay.proteomics.inputs.cells import parse_charge
 from ensembay.proteomics.inputs.text_files import text_file
-from ensembay.proteomics.notation import canonical, split_charge
-from ensembay.proteomics.precursors import parse_charge
+from ensembay.proteomics.predictable import canonical
 
 _PEPTIDE_KEYS = ("seq", "sequence", "peptide")
 
@@ -40,7 +42,7 @@ class Measured:
     mz: np.ndarray
     intensity: np.ndarray
 
-    def precursor(self, carbamidomethyl: bool) -> tuple[str, int]:
+    def precursor(self, fixed: FixedModifications, approximate: bool = False) -> tuple[str, int]:
         """The canonical peptide and the charge. InputError says why there are none."""
         named = [self.fields[key] for key in _PEPTIDE_KEYS if self.fields.get(key)]
         if not named:
@@ -48,7 +50,7 @@ class Measured:
         spelling, suffix = split_charge(named[0])
         if not (charge := suffix or self.fields.get("charge")):
             raise InputError("it has no CHARGE= line")
-        return canonical(spelling, carbamidomethyl), parse_charge(charge)
+        return canonical(spelling, fixed, approximate), parse_charge(charge)
 
     def ions(self, slot_mz: np.ndarray, tolerance: Tolerance) -> np.ndarray:
         """For each slot [174], the strongest peak near its m/z, or 0. Impossible ions are -1."""
@@ -81,7 +83,7 @@ def read_mgf(path: Path) -> Iterator[Measured]:
 
 
 def find_spectrum(
-    path: Path, precursor: tuple[str, int], title: str | None, carbamidomethyl: bool
+    path: Path, precursor: tuple[str, int], title: str | None, fixed: FixedModifications
 ) -> Measured:
     """The spectrum with this title, else the first of this precursor, else the file's only one."""
     count, unidentified = 0, None
@@ -91,7 +93,7 @@ def find_spectrum(
             return spectrum
         unidentified = None if spectrum.fields.keys() & _PEPTIDE_KEYS else spectrum
         with suppress(InputError):
-            if not title and spectrum.precursor(carbamidomethyl) == precursor:
+            if not title and spectrum.precursor(fixed, approximate=True) == precursor:
                 return spectrum
     if title:
         raise InputError(f"{path} has no spectrum whose TITLE or SCANS is {title!r}")

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ensembay.chemistry.notation import split_charge
 from ensembay.errors import InputError
 from ensembay.proteomics.inputs.text_files import text_file
-from ensembay.proteomics.notation import canonical, split_charge
+from ensembay.proteomics.predictable import canonical
 
 # Column names without case or punctuation, best first. Modified sequences come before bare ones.
 COLUMN_NAMES = {

@@ -3,9 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.peptides import residue_lists
 
+from ensembay.chemistry.peptidoform import Peptidoform
+from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
 from ensembay.prosit.peptides import peptide_problem
-from ensembay.proteomics.notation import canonical, with_masses
+from ensembay.proteomics.predictable import canonical
+
+FREE_C = FixedModifications(carbamidomethyl=False)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +35,7 @@ def test_every_spelling_is_one_peptide(spelling):
 
 
 def test_a_bare_c_stays_free_on_request():
-    assert canonical("ACC[+57]K", carbamidomethyl=False) == "ACC[UNIMOD:4]K"
+    assert canonical("ACC[+57]K", FREE_C) == "ACC[UNIMOD:4]K"
 
 
 @pytest.mark.parametrize(
@@ -58,7 +62,8 @@ def test_refusals_name_the_cause(spelling, cause):
 @given(residue_lists)
 def test_names_and_masses_read_back(residues):
     peptide = "".join(residues)
-    assert canonical(peptide, False) == canonical(with_masses(peptide), False) == peptide
+    masses = Peptidoform.read(peptide).spelled("[{0.mass:+.6f}]")
+    assert canonical(peptide, FREE_C) == canonical(masses, FREE_C) == peptide
 
 
 @given(st.text("ACKMcm[]()+-._:U 01456", max_size=16))

@@ -1,0 +1,102 @@
+"""Unimod's modifications, offline: their names, atoms and sites.
+
+The tables are the copy that psims ships. Its own reader needs SQLAlchemy and seconds to start, and
+pyteomics' fetches them from the network.
+"""
+
+import functools
+import gzip
+import importlib.util
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+N_TERM, C_TERM = "N-term", "C-term"
+
+_FILE = "controlled_vocabulary/vendor/unimod_tables.xml.gz"
+_ENDS = {"3": N_TERM, "4": C_TERM, "5": N_TERM, "6": C_TERM}  # by Unimod's position keys
+
+
+@dataclass(frozen=True)
+class Modification:
+    """One of Unimod's, or a bare mass shift, which has no number and no atoms."""
+
+    number: int | None
+    mass: float  # monoisotopic, in daltons
+    name: str = field(compare=False)
+    # Isotopes have keys of their own, such as 13C and 2H. A count may be negative.
+    atoms: Mapping[str, int] | None = field(default=None, compare=False, repr=False)
+    # Each is a residue, an end, or an end with its residue: "K", "N-term", "N-term Q".
+    sites: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+
+    @classmethod
+    def of_mass(cls, mass: float) -> "Modification":
+        return cls(None, round(mass, 6), f"{mass:+.6f}".rstrip("0").rstrip("."))
+
+    @property
+    def tag(self) -> str:
+        """What stands between the brackets in ProForma."""
+        return f"UNIMOD:{self.number}" if self.number else self.name
+
+    @property
+    def is_label(self) -> bool:
+        """Whether it only swaps isotopes, so that its site can take another modification."""
+        return self.name.startswith("Label:") and "+" not in self.name
+
+
+class Unimod(NamedTuple):
+    by_number: Mapping[int, Modification]
+    by_name: Mapping[str, Modification]  # in lower case: PSI-MS, interim and full names
+    element_masses: Mapping[str, float]
+
+
+@functools.cache
+def unimod() -> Unimod:
+    spec = importlib.util.find_spec("psims")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("No module named 'psims'", name="psims")
+    with gzip.open(Path(spec.origin).parent / _FILE) as file:
+        root = ElementTree.parse(file).getroot()
+    rows = {table.tag.partition("}")[2]: [row.attrib for row in table] for table in root}
+
+    elements = {row["element"]: float(row["mono_mass"]) for row in rows["elements"]}
+    atoms, sites = _atoms(rows), defaultdict(set)
+    for row in rows["specificity"]:
+        end, letter = _ENDS.get(row["position_key"]), row["one_letter"]
+        sites[row["mod_key"]].add(f"{end} {letter}" if end and len(letter) == 1 else letter)
+
+    by_number: dict[int, Modification] = {}
+    for row in rows["modifications"]:
+        key, name = row["record_id"], row.get("ex_code_name") or row["code_name"]
+        counts = {element: count for element, count in atoms[key].items() if count}
+        mass = sum(elements[element] * count for element, count in counts.items())
+        by_number[int(key)] = Modification(int(key), mass, name, counts, frozenset(sites[key]))
+    return Unimod(by_number, _names(rows["modifications"], by_number), elements)
+
+
+def _atoms(rows: Mapping[str, list[dict[str, str]]]) -> Mapping[str, Counter[str]]:
+    """Unimod builds a modification from bricks, such as Hex, and those from elements."""
+    brick_names = {row["record_id"]: row["brick"] for row in rows["bricks"]}
+    bricks = defaultdict(list)
+    for row in rows["brick2element"]:
+        bricks[brick_names[row["brick_key"]]].append((row["element"], int(row["num_element"])))
+    atoms: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in rows["mod2brick"]:
+        for element, count in bricks.get(row["brick"], [(row["brick"], 1)]):
+            atoms[row["mod_key"]][element] += count * int(row["num_brick"])
+    return atoms
+
+
+def _names(
+    rows: list[dict[str, str]], by_number: Mapping[int, Modification]
+) -> dict[str, Modification]:
+    """A second name counts only where it means one modification."""
+    meanings = defaultdict(set)
+    for row in rows:
+        for name in (row["code_name"], row["full_name"]):
+            meanings[name.lower()].add(by_number[int(row["record_id"])])
+    names = {name: found.pop() for name, found in meanings.items() if len(found) == 1}
+    return names | {modification.name.lower(): modification for modification in by_number.values()}

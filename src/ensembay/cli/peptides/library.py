@@ -1,0 +1,140 @@
+"""The `library` command."""
+
+import functools
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ensembay.base.words import counted
+from ensembay.build.options import BuildOptions
+from ensembay.cli import options, terminal
+from ensembay.cli.peptides import shared, writing
+from ensembay.errors import InputError
+from ensembay.proteomics.digestion import MAX_FORMS, Digest, Digestion, digest
+from ensembay.proteomics.inputs.cells import parse_energy
+from ensembay.proteomics.inputs.proteins import read_proteins
+from ensembay.proteomics.job import LibraryJob
+from ensembay.proteomics.library import (
+    DEFAULT_MIN_INTENSITY,
+    PeakFilter,
+)
+from ensembay.proteomics.precursors import DEFAULT_ENERGY
+from ensembay.proteomics.skipped import skipped_rows
+from ensembay.server.target import Target
+
+app = typer.Typer()
+
+_digest_option = functools.partial(typer.Option, rich_help_panel="Digestion")
+_modification_option = functools.partial(typer.Option, rich_help_panel="Modifications")
+
+
+@app.command()
+@shared.with_server_options
+def library(
+    settings: BuildOptions,
+    context: typer.Context,
+    fasta: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="Proteins, as text or .gz.")
+    ],
+    output: writing.Output,
+    charges: Annotated[str, typer.Option(help="Such as 2,3 or 1-4.")] = writing.CHARGES,
+    collision_energy: Annotated[
+        str, typer.Option(help="`ensembay calibrate` finds your instrument's.")
+    ] = f"{DEFAULT_ENERGY:g}",
+    enzyme: Annotated[
+        str, _digest_option(help="Such as trypsin, trypsin/p, lys-c, glu-c, asp-n or none.")
+    ] = Digestion.enzyme,
+    missed_cleavages: Annotated[int, _digest_option()] = Digestion.missed_cleavages,
+    min_length: Annotated[int, _digest_option()] = Digestion.min_length,
+    max_length: Annotated[int, _digest_option()] = Digestion.max_length,
+    min_mz: Annotated[float, _digest_option(help="Of a precursor.")] = Digestion.min_mz,
+    max_mz: Annotated[float, _digest_option(help="Of a precursor.")] = Digestion.max_mz,
+    carbamidomethyl: shared.Carbamidomethyl = True,
+    fixed_mod: shared.FixedMod = None,
+    variable_mod: Annotated[
+        list[str] | None,
+        _modification_option(
+            metavar="NAME@SITE",
+            help="With and without, as in Phospho@STY or Acetyl@Protein N-term.",
+        ),
+    ] = None,
+    max_variable_mods: Annotated[
+        int, _modification_option(help="The most of those in one peptide.")
+    ] = Digestion.max_variable_mods,
+    approximate: shared.Approximate = False,
+    mobility: writing.Mobility = False,
+    max_oxidations: Annotated[
+        int, _modification_option(help="The most oxidised M in one peptide.")
+    ] = Digestion.max_oxidations,
+    remove_methionine: Annotated[
+        bool, _digest_option(help="Also digest each protein without its first M.")
+    ] = Digestion.remove_methionine,
+    decoys: Annotated[
+        bool, _digest_option("--decoys", help="Add each peptide reversed between its ends.")
+    ] = False,
+    top: writing.Top = None,
+    min_intensity: writing.MinIntensity = DEFAULT_MIN_INTENSITY,
+    model: shared.Model = None,
+    irt_model: writing.IrtModel = None,
+    url: options.Url = None,
+) -> None:
+    """Digest the proteins of a FASTA file, and predict their spectral library."""
+    job = LibraryJob(
+        target=Target(url, settings),
+        model=model,
+        irt_model=irt_model,
+        peaks=PeakFilter(top, min_intensity),
+        approximate=approximate,
+        mobility=mobility,
+        energy_option=shared.energy_option(context),
+    )
+    writing.require_output(output, fasta)
+    digestion = Digestion(
+        enzyme=enzyme,
+        missed_cleavages=missed_cleavages,
+        min_length=min_length,
+        max_length=max_length,
+        charges=shared.parse_charges(charges),
+        min_mz=min_mz,
+        max_mz=max_mz,
+        carbamidomethyl=carbamidomethyl,
+        max_oxidations=max_oxidations,
+        remove_methionine=remove_methionine,
+        decoys=decoys,
+        fixed_mods=tuple(fixed_mod or ()),
+        variable_mods=tuple(variable_mod or ()),
+        max_variable_mods=max_variable_mods,
+        approximate=approximate,
+    )
+    if options.was_given(context, "max_variable_mods") and not variable_mod:
+        raise InputError("--max-variable-mods counts those that --variable-mod names")
+    energy = parse_energy(collision_energy)
+    with terminal.progress_bar() as bar:
+        proteins = bar.track(read_proteins(fasta), description="proteins digested")
+        found = digest(proteins, digestion, energy)
+    _tell_what_is_left(found)
+    if not found.precursors:
+        raise InputError(f"{fasta} gives no peptide within the limits on length and m/z")
+
+    with skipped_rows(output) as skipped:
+        origin = {"source": fasta.name, **asdict(digestion), "fixed_mods": digestion.forms.fixed}
+        origin["variable_mods"] = ", ".join(digestion.variable_mods) or None
+        writing.write(job, found.precursors, output, origin, skipped.add_precursor)
+    if skipped.count:
+        count = counted(skipped.count, "precursor")
+        terminal.warn(f"skipped {count}, listed in {skipped.path}. The first is {skipped.first}")
+
+
+def _tell_what_is_left(found: Digest) -> None:
+    if found.left_out:
+        terminal.warn(
+            f"left out {counted(len(found.left_out), 'peptide')} with a letter outside the 20 "
+            f"amino acids, such as {found.left_out[0]}"
+        )
+    if found.cut_short:
+        terminal.warn(
+            f"kept only the {MAX_FORMS} least modified forms of "
+            f"{counted(len(found.cut_short), 'peptide')}, such as {found.cut_short[0]}"
+        )

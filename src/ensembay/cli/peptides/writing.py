@@ -1,0 +1,74 @@
+"""What the commands that write a library share: their options, and their report."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ensembay.base.files import require_writable
+from ensembay.base.words import counted
+from ensembay.cli import terminal
+from ensembay.proteomics import formats
+from ensembay.proteomics.client import DEFAULT_IRT_MODEL, MODIFIED_IRT_MODEL
+from ensembay.proteomics.job import LibraryJob
+from ensembay.proteomics.library import (
+    LibraryBatch,
+    OnRefusal,
+)
+from ensembay.proteomics.precursors import DEFAULT_CHARGES, PrecursorSet
+
+CHARGES = ",".join(map(str, DEFAULT_CHARGES))
+
+Output = Annotated[
+    Path,
+    typer.Option("--output", "-o", help=f"The library. It ends in {', '.join(formats.WRITERS)}."),
+]
+IrtModel = Annotated[
+    str | None,
+    typer.Option(
+        help="The retention model.",
+        show_default=f"{DEFAULT_IRT_MODEL}, or {MODIFIED_IRT_MODEL} with --approximate",
+    ),
+]
+Top = Annotated[
+    int | None, typer.Option(help="Keep each spectrum's N strongest peaks.", show_default="all")
+]
+MinIntensity = Annotated[float, typer.Option(help="Drop weaker peaks. The base peak is 1.")]
+Mobility = Annotated[bool, typer.Option("--mobility", help="Predict 1/K0, for a timsTOF.")]
+
+
+def require_output(output: Path, source: Path) -> None:
+    """Refuse a bad output before the input is read."""
+    formats.writer_for(output)
+    require_writable(output, source)
+
+
+def write(
+    job: LibraryJob,
+    precursors: PrecursorSet,
+    output: Path,
+    origin: Mapping[str, object],
+    on_refusal: OnRefusal,
+) -> None:
+    if job.models.notice:
+        terminal.note(job.models.notice)
+    written, approximate = 0, 0
+    with terminal.progress_bar() as bar:
+        task = bar.add_task("precursors", total=len(precursors))
+
+        def count(batch: LibraryBatch) -> None:
+            nonlocal written, approximate
+            written += len(batch.precursors)
+            approximate += int(batch.precursors.approximate.sum())
+            bar.update(task, completed=written)
+
+        provenance = job.write(precursors, output, origin, on_refusal, count)
+    terminal.out.print(
+        f"Wrote {counted(written, 'precursor')} to {output}, by {provenance.predicted_by}"
+    )
+    if approximate:
+        terminal.note(
+            f"Marked {approximate:,} as approximate: exact m/z, with the intensities of the "
+            f"peptide without the modifications that {job.models.intensity} lacks."
+        )
