@@ -33,7 +33,7 @@ def oracle(peptide, first, last, ion_type, charge):
         for element, count in modification.atoms.items() if first <= position <= last else ():
             symbol = element.lstrip("0123456789")
             atoms[symbol if symbol == element else f"{symbol}[{element[: -len(symbol)]}]"] += count
-    return mass.calculate_mass(composition=atoms, ion_type=ion_type, charge=charge)
+    return mass.calculate_mass(composition=atoms + mass.std_ion_comp[ion_type], charge=charge)
 
 
 @settings(max_examples=60)

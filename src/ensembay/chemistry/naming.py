@@ -99,8 +99,8 @@ def _by_name(text: str, place: Place) -> Modification | None:
     for name in (text := text.removeprefix("u:"), _SITE.sub("", text)):
         if numbers := _ALIAS_NUMBERS.get(name):
             meanings = [unimod().by_number[number] for number in numbers]
-            fitting = meanings if len(meanings) == 1 else filter(place.allows, meanings)
-            return next(iter(fitting), None)
+            fitting = [m for m in meanings if len(meanings) == 1 or place.allows(m)]
+            return max(fitting, key=lambda m: is_usual(m, [place]), default=None)
         if found := unimod().by_name.get(name):
             return found
     return None
@@ -126,6 +126,6 @@ def _by_mass(mass: float, written: re.Match[str], place: Place) -> Modification:
         reason = f"{shown} could be {found[0].name} or {rival.name}"
         raise InputError(reason, fix="write its name, or its signed mass to four decimals")
     if decimals < _EXACT_DECIMALS or not (written[1] or mass < whole - 60):
-        reason = f"{shown} is no usual modification"
+        reason = f"{shown} is not supported, as it is no usual modification"
         raise InputError(reason, fix="write its name, or its signed mass to four decimals")
     return Modification.of_mass(mass)

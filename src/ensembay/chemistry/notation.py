@@ -102,7 +102,8 @@ def _split(text: str, spelling: str) -> Iterator[str]:
 
 def _sequence_and_tags(parts: list[str], spelling: str) -> tuple[str, list[tuple[int, str]]]:
     runs, tags = parts[::2], parts[1::2]
-    runs[0], runs[-1] = runs[0].lstrip("_"), runs[-1].rstrip("_")
+    runs[0] = runs[0].lstrip("_")
+    runs[-1] = runs[-1].rstrip("_")
     has_capitals = any(run != run.lower() for run in runs)
     if tags and (runs[0] == "." or (runs[0] == "n" and has_capitals)):
         runs[0] = ""
