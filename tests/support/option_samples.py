@@ -25,6 +25,7 @@ COMMANDS = {
 }
 
 SAMPLES = {
+    "--approximate": "",
     "--batch-size": "3",
     "--charge-column": "z2",
     "--charges": "4",
@@ -39,6 +40,7 @@ SAMPLES = {
     "--energy-column": "e2",
     "--engine": "docker",
     "--enzyme": "lys-c",
+    "--fixed-mod": "Lys8@K",
     "--format": "json",
     "--gene-column": "g2",
     "--graph": "",
@@ -58,6 +60,7 @@ SAMPLES = {
     "--max-oxidations": "2",
     "--max-queue": "5",
     "--max-spectra": "1",
+    "--max-variable-mods": "--variable-mod Oxidation@M | 1",
     "--metrics-port": "{port}",
     "--mgf": "{mgf}",
     "--min-energy": "23",
@@ -65,6 +68,7 @@ SAMPLES = {
     "--min-length": "10",
     "--min-mz": "500",
     "--missed-cleavages": "0",
+    "--mobility": "",
     "--model": "missing",
     "--models": "starter_intensity",
     "--no-carbamidomethyl": "",
@@ -87,6 +91,7 @@ SAMPLES = {
     "--top": "2",
     "--triton-flag": "--log-verbose=1",
     "--url": "127.0.0.1:1",
+    "--variable-mod": "Lys8@K",
     "--verbose": "",
     "--weights": "{weights}",
     "--yolo": "{other_yolo}",
@@ -96,6 +101,7 @@ SAMPLES = {
     "calibrate --weights": "--model Prosit_2020_intensity_HCD | {weights}",
     "calibrate --output": "other.png",
     "plot --output": "other.png",
+    "plot --approximate": "--fixed-mod Phospho@D | ",
     "plot --tolerance": "--mgf {mgf} | 1e-3ppm",
     "detect --output": "other.json",
 }

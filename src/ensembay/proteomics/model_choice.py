@@ -43,7 +43,7 @@ def choose_models(
 ) -> Models:
     """For `modified` peptides, the default retention model is one that sees modifications."""
     if mobility and (reason := target.why_unavailable(DEFAULT_CCS_MODEL)):
-        raise WeightsUnavailableError(f"mobility needs {DEFAULT_CCS_MODEL}: {reason}")
+        raise WeightsUnavailableError(f"--mobility needs {DEFAULT_CCS_MODEL}: {reason}")
     blind = ""
     if modified and not irt:
         if reason := target.why_unavailable(MODIFIED_IRT_MODEL):
