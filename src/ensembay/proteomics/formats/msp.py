@@ -3,23 +3,13 @@
 from collections.abc import Iterable
 from typing import BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensembay.chemistry.peptidoform import stripped
-from ensembay.prosit.peptides import AMINO_ACIDS, RESIDUES, encode_residues
-from ensembay.proteomics.formats import text
+from ensembay.chemistry.peptidoform import Peptidoform
+from ensembay.proteomics.formats import spelling, text
 from ensembay.proteomics.formats.provenance import Provenance
 from ensembay.proteomics.library import LibraryBatch
-
-# Unimod's names. For the heavy labels, they are the ones without a colon or parentheses.
-_MODIFICATIONS = {
-    RESIDUES.index("C[UNIMOD:4]"): "C,Carbamidomethyl",
-    RESIDUES.index("M[UNIMOD:35]"): "M,Oxidation",
-    RESIDUES.index("K[UNIMOD:259]"): "K,13C6-15N2",
-    RESIDUES.index("R[UNIMOD:267]"): "R,13C6-15N4",
-}
 
 
 def write_msp(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Provenance) -> None:
@@ -28,22 +18,18 @@ def write_msp(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Prove
         precursors = batch.precursors
         comment = text.join(
             text.join("Parent=", text.decimals(batch.precursor_mz, 5)),
-            text.join(
-                " Mods=",
-                pa.array(
-                    _modifications(encode_residues([p.encode() for p in precursors.peptides]))
-                ),
-            ),
+            text.join(" Mods=", spelling.of_modified(precursors.peptides, _modifications, "0")),
             text.join(" iRT=", text.decimals(batch.irt, 3)),
             text.labelled(" NCE=", text.decimals(precursors.energies, 2), ""),
             text.labelled(' Protein="', _quotable(precursors.proteins), '"'),
             text.labelled(' Gene="', _quotable(precursors.genes), '"'),
             pc.if_else(precursors.decoys, " Decoy=1", ""),
+            pc.if_else(precursors.approximate, " Approximate=1", ""),
             f' Predicted_by="{provenance.predicted_by}"',
         )
         ion_mass = batch.precursor_mz * precursors.charges  # NIST's MW includes the protons
         heads = text.join(
-            text.join("Name: ", pa.array(map(stripped, precursors.peptides), pa.string())),
+            text.join("Name: ", spelling.letters(precursors.peptides)),
             text.join("/", text.integers(precursors.charges)),
             text.join("\nMW: ", text.decimals(ion_mass, 5)),
             text.join("\nComment: ", comment),
@@ -52,12 +38,13 @@ def write_msp(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Prove
         text.write_lines(file, text.join(heads, text.peak_lists(batch, '"{}/0.0ppm"'), "\n"))
 
 
-def _modifications(residues: np.ndarray) -> list[str]:
+def _modifications(peptide: Peptidoform) -> str:
     """As in 2/1,C,Carbamidomethyl/4,M,Oxidation: their count, then each one's position from 0."""
-    found: list[list[str]] = [[] for _ in residues]
-    for row, position in np.argwhere(residues > len(AMINO_ACIDS)).tolist():
-        found[row].append(f"/{position},{_MODIFICATIONS[residues[row, position]]}")
-    return [f"{len(parts)}{''.join(parts)}" for parts in found]
+    parts = []
+    for position, modification in peptide.modifications:
+        index = min(max(position, 1), len(peptide)) - 1
+        parts.append(f"/{index},{peptide.sequence[index]},{modification.name}")
+    return f"{len(parts)}{''.join(parts)}"
 
 
 def _quotable(names: list[str]) -> pa.Array:

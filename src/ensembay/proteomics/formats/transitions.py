@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ensembay.prosit.fragments import ION_CHARGES, ION_NUMBERS, ION_TYPES, SLOT_COUNT
-from ensembay.proteomics.formats import text
+from ensembay.proteomics.formats import spelling, text
 from ensembay.proteomics.formats.provenance import Provenance
 from ensembay.proteomics.library import LibraryBatch
 
@@ -41,6 +41,7 @@ _COLUMNS = [
     ("decoy", _PRECURSOR, None),
     ("CollisionEnergy", _PRECURSOR, 2),
     ("PredictedBy", _PRECURSOR, None),
+    ("Approximate", _PRECURSOR, None),
 ]
 _USERS_TEXT = ("ProteinId", "GeneName")
 
@@ -80,8 +81,7 @@ def as_table(batch: LibraryBatch, provenance: Provenance) -> pa.Table:
 def _values(batch: LibraryBatch, provenance: Provenance) -> dict[str, pa.Array]:
     """Each column before it is repeated for the peaks."""
     precursors = batch.precursors
-    peptides = pa.array(precursors.peptides, pa.string())
-    modified = pc.replace_substring(pc.replace_substring(peptides, "[UNIMOD", "(UniMod"), "]", ")")
+    modified = spelling.with_unimod_numbers(precursors.peptides)
     energies = pa.array(precursors.energies, from_pandas=True)
     group = text.join(modified, text.integers(precursors.charges))
     not_predicted = pa.nulls(len(precursors), pa.float32())
@@ -95,12 +95,12 @@ def _values(batch: LibraryBatch, provenance: Provenance) -> dict[str, pa.Array]:
         "ProductMz": pa.array(batch.mz),
         "ProteinId": pa.array(precursors.proteins, pa.string()),
         "GeneName": pa.array(precursors.genes, pa.string()),
-        "PeptideSequence": pc.replace_substring_regex(peptides, r"\[.*?\]", ""),
+        "PeptideSequence": spelling.letters(precursors.peptides),
         "ModifiedPeptideSequence": modified,
         "PrecursorCharge": pa.array(precursors.charges),
         "LibraryIntensity": pa.array(batch.intensity),
         "NormalizedRetentionTime": pa.array(batch.irt),
-        "PrecursorIonMobility": not_predicted,
+        "PrecursorIonMobility": pa.array(batch.mobility, pa.float32(), from_pandas=True),
         "AverageExperimentalRetentionTime": not_predicted,
         # The energy tells apart two spectra of one precursor.
         "transition_group_id": pc.coalesce(text.join(group, "_", energies.cast("string")), group),
@@ -108,6 +108,7 @@ def _values(batch: LibraryBatch, provenance: Provenance) -> dict[str, pa.Array]:
         "decoy": pa.array(precursors.decoys.astype(np.int32)),
         "CollisionEnergy": energies,
         "PredictedBy": pa.repeat(provenance.predicted_by, len(precursors)),
+        "Approximate": pa.array(precursors.approximate.astype(np.int32)),
     }
 
 

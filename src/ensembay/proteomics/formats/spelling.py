@@ -1,0 +1,25 @@
+"""Peptides as the formats write them. Only a modified peptide costs any work in Python."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ensembay.chemistry.peptidoform import Peptidoform
+
+
+def letters(peptides: list[str]) -> pa.Array:
+    return pc.replace_substring_regex(pa.array(peptides, pa.string()), r"\[.*?\]|-", "")
+
+
+def with_unimod_numbers(peptides: list[str]) -> pa.Array:
+    """DIA-NN's spelling: (UniMod:1)AS(UniMod:21)K. A bare mass keeps its square brackets."""
+    column = pa.array(peptides, pa.string())
+    column = pc.replace_substring(pc.replace_substring(column, "]-", "]"), "-[", ".[")
+    return pc.replace_substring_regex(column, r"\[UNIMOD(:\d+)\]", r"(UniMod\1)")
+
+
+def of_modified(peptides: list[str], spell: Callable[[Peptidoform], str], plain: str) -> pa.Array:
+    """`spell` of each peptide that has a modification, and `plain` for the others."""
+    texts = {text: spell(Peptidoform.read(text)) for text in set(peptides) if "[" in text}
+    return pa.array([texts.get(peptide, plain) for peptide in peptides], pa.string())
