@@ -120,12 +120,6 @@ def test_a_refused_connection_is_told_in_plain_words(site, tmp_path):
             download(f"http://127.0.0.1:{deaf.getsockname()[1]}", CHECKSUM, tmp_path / "w.bin")
 
 
-def test_a_file_url_is_copied(site, tmp_path):
-    (source := tmp_path / "source").write_bytes(CONTENT)
-    download(source.as_uri(), CHECKSUM, tmp_path / "w.bin")
-    assert (tmp_path / "w.bin").read_bytes() == CONTENT
-
-
 def test_the_next_run_clears_what_a_killed_one_left(site, tmp_path):
     command = [sys.executable, "-c", PROGRAM, f"{site.url}/slow", CHECKSUM, tmp_path / "w.bin"]
     with subprocess.Popen(command) as process:

@@ -1,4 +1,7 @@
-"""Keep several calls in flight, and their results in order."""
+"""Keep several calls in flight, and their results in order.
+
+`Executor.map` reads all its items at once, so a million files would wait in memory.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,7 @@
-"""Send requests at a fixed concurrency, and time them."""
+"""Send requests at a fixed concurrency, and time them.
+
+NVIDIA's perf_analyzer is a separate program, and cannot ask a function for each new request.
+"""
 
 import threading
 import time

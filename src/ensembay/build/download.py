@@ -7,14 +7,12 @@ processes, leaves its temporary file behind when it is killed, and hides what a 
 import hashlib
 import logging
 import os
-import shutil
 import ssl
 from contextlib import ExitStack
 from http.client import IncompleteRead
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
-from urllib.request import urlopen
 
 from filelock import FileLock
 
@@ -51,8 +49,7 @@ def download(url: str, checksum: str, target: Path, announcement: str = "") -> N
             raise WeightsUnavailableError("ENSEMBAY_OFFLINE is set")
         try:
             with scratch_beside(target) as partial:
-                is_http = url.lower().startswith(("http:", "https:"))
-                (_transfer if is_http else _copy)(url, partial, announcement)
+                _transfer(url, partial, announcement)
                 if not has_checksum(partial, checksum):
                     is_page = partial.read_bytes().lstrip().startswith(b"<")
                     raise WeightsUnavailableError(
@@ -88,14 +85,6 @@ def _transfer(url: str, path: Path, announcement: str) -> None:
             verify=ssl.get_default_verify_paths().cafile or True,  # a company's proxy is in there
         )
         downloader(url, sink, None)
-
-
-def _copy(url: str, path: Path, announcement: str) -> None:
-    """For a user's converter that names a `file:` or `ftp:` URL. pooch cannot read the former."""
-    with urlopen(url, timeout=_TIMEOUT_S) as source, path.open("wb") as file:
-        if announcement:
-            _log.info("%s", announcement)
-        shutil.copyfileobj(source, file)
 
 
 def _cause(error: BaseException) -> str:

@@ -1,4 +1,7 @@
-"""Write ONNX graphs as ordinary expressions, for the weight converters."""
+"""Write ONNX graphs as ordinary expressions, for the weight converters.
+
+`onnx.helper` wants a name for each tensor and an initializer for each constant; this supplies them.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence

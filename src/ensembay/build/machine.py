@@ -1,4 +1,7 @@
-"""How many cores this process may really use."""
+"""How many cores this process may really use.
+
+Neither `os` nor psutil reads a container's CPU quota.
+"""
 
 import math
 import os

@@ -174,6 +174,7 @@ class Connection:
         return {out.name: result.as_numpy(out.name) for out in result.get_response().outputs}
 
     def _call(self, method: Callable[..., Any], timeout: float, *args: Any, **kwargs: Any) -> Any:
+        # gRPC's own retry policy counts attempts, and knows nothing of a supervisor's restarts.
         give_up, pause, earlier_restarts = None, 0.05, len(self._restarts.causes)
         self._sit_out_restart()
         while True:

@@ -1,4 +1,7 @@
-"""Ask Docker what it can do, and serve through the checkout's compose.yaml."""
+"""Ask Docker what it can do, and serve through the checkout's compose.yaml.
+
+Docker's Python SDK has no Compose, so this runs the command.
+"""
 
 import json
 import math

@@ -1,4 +1,7 @@
-"""Ask `nvidia-smi` about the driver and the GPUs."""
+"""Ask `nvidia-smi` about the driver and the GPUs.
+
+NVML's bindings would be one more dependency for every machine, to read four values.
+"""
 
 import csv
 import subprocess
