@@ -1,5 +1,6 @@
 """Keep converters working that users wrote against the first release's modules."""
 
+import os
 import sys
 from dataclasses import fields
 from importlib import import_module
@@ -14,15 +15,22 @@ _MOVED = {
     "ensembay.repository.options": "ensembay.build.options",
     "ensembay.repository.weights": "ensembay.build.weights",
 }
+_FIELDS = {field.name for field in fields(BuildOptions)}
 
 
 class _ReleasedOptions(BuildOptions):
-    """Each setting was an attribute, which was None unless the user gave it."""
+    """Each setting was an attribute, which was None unless a flag or a variable gave it."""
+
+    def __init__(self, **values: Any) -> None:
+        """`dataclasses.replace` may name a setting."""
+        named = {name: values.pop(name) for name in values.keys() - _FIELDS}
+        values["settings"] = {**values.get("settings", {}), **named}
+        super().__init__(**values)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return self.settings.get(name)
+        return self.settings.get(name, os.environ.get(f"ENSEMBAY_{name.upper()}") or None)
 
 
 def add_module_aliases() -> None:
@@ -38,6 +46,4 @@ def options_for(converter: object, options: BuildOptions) -> BuildOptions:
     """A converter that lists no `SETTINGS` may read them as attributes."""
     if hasattr(converter, "SETTINGS"):
         return options
-    return _ReleasedOptions(
-        **{field.name: getattr(options, field.name) for field in fields(options)}
-    )
+    return _ReleasedOptions(**{name: getattr(options, name) for name in _FIELDS})
