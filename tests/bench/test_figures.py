@@ -1,0 +1,73 @@
+"""The figures of a benchmark, from a server whose every cost is known, on a clock of its own."""
+
+from dataclasses import astuple
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+from tritonclient.grpc.service_pb2 import ModelStatistics
+
+from ensembay.bench import load
+from ensembay.bench.inputs import sampler
+
+COMPUTE_MS = {"first": 1, "second": 3}  # for each batch
+ROWS = 5
+
+
+class Known:
+    """Request n takes n seconds. A step runs two requests as a batch, after 2 ms in its queue."""
+
+    def __init__(self):
+        self.now = self.requests = 0
+
+    def config(self, model):
+        steps = [] if model in COMPUTE_MS else [{"model_name": name} for name in COMPUTE_MS]
+        return ModelConfig(ensemble_scheduling={"step": steps})
+
+    def infer(self, model, inputs, outputs):
+        self.now += self.requests
+        self.requests += 1
+
+    def statistics(self):
+        """Each count starts with what an earlier client left."""
+        requests = self.requests - 1
+        batches = requests // 2
+        return {
+            name: ModelStatistics(
+                inference_count=700 + requests * ROWS,
+                execution_count=7 + batches,
+                inference_stats={"queue": {"count": 7 + requests, "ns": 7 + requests * 2 * 10**6}},
+                batch_stats=[{"compute_infer": {"ns": 10**9 + batches * ms * 10**6}}],
+            )
+            for name, ms in COMPUTE_MS.items()
+        }
+
+
+@pytest.fixture
+def measured(monkeypatch):
+    """The warm-up, and 100 requests that take 5,050 seconds in all."""
+    server = Known()
+    monkeypatch.setattr(load, "time", SimpleNamespace(perf_counter=lambda: server.now))
+    return load.measure(server, "pipeline", lambda rows, rng: {}, ROWS, 1, seconds=5000)
+
+
+def test_the_rate_counts_rows_over_the_time_that_they_took(measured):
+    assert measured.requests == 100
+    assert measured.rows_per_second == pytest.approx(100 * ROWS / 5050)
+
+
+def test_the_percentiles_are_the_named_ones(measured):
+    found = measured.p50_ms, measured.p95_ms, measured.p99_ms
+    assert found == pytest.approx([50_500, 95_050, 99_010])
+
+
+def test_a_step_is_charged_for_this_run_alone(measured):
+    costs = {name: astuple(cost) for name, cost in measured.steps.items()}
+    assert costs == {"first": (0.25, 2, 2 * ROWS), "second": (0.75, 2, 2 * ROWS)}
+
+
+def test_a_given_input_fills_the_batch_that_is_counted():
+    x = {"name": "x", "data_type": "TYPE_INT32", "dims": [2]}
+    sample = sampler(ModelConfig(name="mine", max_batch_size=8, input=[x]), ["x=[1, 2]"], [])
+    assert sample(ROWS, np.random.default_rng(0))["x"].tolist() == [[1, 2]] * ROWS

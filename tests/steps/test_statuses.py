@@ -1,0 +1,26 @@
+"""A caller can tell a callee that is busy from one that is broken."""
+
+import runpy
+
+import pytest
+from support import ROOT
+
+# The package itself imports a module that exists only inside Triton.
+untagged = runpy.run_path(ROOT / "src/ensembay/steps/statuses.py")["untagged"]
+
+
+@pytest.mark.parametrize(
+    ("message", "status"),
+    [
+        ("Exceeds maximum queue size", "UNAVAILABLE"),
+        ("in ensemble 'a', Request timeout expired", "UNAVAILABLE"),
+        ("step raised KeyError", None),
+    ],
+)
+def test_tritons_own_refusals_are_known_by_their_words(message, status):
+    assert untagged(message) == (message, status)
+
+
+def test_a_users_text_does_not_set_the_status():
+    text = "'[UNAVAILABLE] Server is stopping' is no peptide"
+    assert untagged(f"[INVALID_ARG] {text}") == (text, "INVALID_ARG")

@@ -1,0 +1,27 @@
+"""Which of a step's inputs are constants, and which tensor tells them the batch size."""
+
+import pytest
+from support.mutations import ensemble, obedient
+from support.repositories import write
+
+from ensembay.triton import constants
+from ensembay.triton.config import read_repository
+
+
+@pytest.fixture
+def configs(tmp_path):
+    """Each of the ensemble's tensors A and B shares its name with a parameter."""
+    files = obedient("one") | obedient("two", "xz")
+    files |= ensemble("main", "A", "C", "one x=A > y=B", "two x=B z=K > y=C")
+    for name in "ABK":
+        files["main/config.pbtxt"] += f'parameters {{ key: "{name}" value {{}} }}\n'
+    return {name: model.config for name, model in read_repository(write(tmp_path, files)).items()}
+
+
+def test_a_parameter_never_replaces_a_tensor_of_its_name(configs):
+    assert list(constants.uses(configs["main"])) == [(1, "z", "K")]
+
+
+def test_the_batch_is_the_steps_own_as_an_earlier_step_may_change_it(configs):
+    step, wanted = configs["main"].ensemble_scheduling.step[1], [constants.Use(1, "z", "K")]
+    assert constants.anchor(configs["main"], configs["two"], step, wanted)[2] == "B"

@@ -1,0 +1,54 @@
+"""Results stay with their own page, class and picture, and say when they are cut short."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ensembay
+from support.images import RED, scene
+
+from ensembay.vision.client import Detections
+from ensembay.vision.folders import PictureNames, find_images
+from ensembay.vision.results import Result, write_coco
+from ensembay.yolo import coco
+
+
+def detections(classes):
+    boxes = np.tile(np.float32([10, 20, 40, 80]), (len(classes), 1))
+    return Detections(boxes, np.ones(len(classes)), np.int32(classes), list(map(str, classes)))
+
+
+def as_coco(results, names):
+    write_coco(file := io.StringIO(), results, names)
+    return json.loads(file.getvalue())
+
+
+def test_each_page_has_a_coco_id_of_its_own():
+    results = [Result(Path("scans/7.tif"), page, detections([0])) for page in (1, 2, 3)]
+    ids = [entry["image_id"] for entry in as_coco(results, ["cell"])]
+    assert ids == [7, "scans/7.tif#page=2", "scans/7.tif#page=3"]
+
+
+@pytest.mark.parametrize(("names", "ids"), [(coco.NAMES, [1, 90]), (coco.NAMES[::-1], [0, 79])])
+def test_only_cocos_own_classes_get_its_category_ids(names, ids):
+    entries = as_coco([Result(Path("7.jpg"), None, detections([0, 79]))], names)
+    assert [entry["category_id"] for entry in entries] == ids
+    assert entries[0]["bbox"] == [10, 20, 30, 60]
+
+
+def test_images_with_one_stem_are_not_drawn_over_each_other():
+    images = find_images(map(Path, ["a/x.png", "a/x.jpg", "b/x.png"]), None)
+    pictures = PictureNames(images, Path("drawn"))
+    names = [pictures.take(path, 1).name for path in images.names]
+    assert names == ["x.boxes.jpg", "x.2.boxes.jpg", "x.3.boxes.jpg"]
+
+
+def test_a_full_answer_is_named_even_if_none_of_its_objects_is_kept(server, tmp_path):
+    for count in 299, 300:
+        squares = {(32 * (n % 20), 32 * (n // 20)): RED for n in range(count)}
+        scene(squares).save(tmp_path / f"{count}.png")
+    done = ensembay("detect", ".", "--url", server.grpc, "--classes", "blue", cwd=tmp_path)
+    assert "300.png may hold more than the 300 objects" in done.stderr
+    assert "299.png" not in done.stderr
