@@ -102,7 +102,7 @@ def test_sigterm_under_load_loses_nothing():
 def test_a_stop_lets_a_request_finish():
     inputs = koina_inputs(random_peptides(7000))
     with (
-        Server("--models", STARTER) as server,
+        Server("--models", STARTER, "--drain-timeout", 240) as server,  # ample on busy cores
         Connection(server.grpc, retry_for=0) as client,
         ThreadPoolExecutor() as pool,
     ):

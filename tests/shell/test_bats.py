@@ -34,6 +34,7 @@ def test_run_sh_and_the_example_clients(settings):
     assert "skip" not in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.skipif(not shutil.which("haproxy"), reason="needs haproxy")
 def test_compose(settings, server, tiny_yolo, tmp_path):
