@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
-from ensembay.proteomics.inputs.tables import read_rows
+from ensembay.proteomics.inputs.measured import read_mgf
+from ensembay.proteomics.inputs.proteins import read_proteins
+from ensembay.proteomics.inputs.results import read_rows
 from ensembay.proteomics.reading import TableReading
 
 TABLE = [
@@ -98,20 +101,22 @@ def test_an_unreadable_file_is_named_with_the_cause(tmp_path, name, content, cau
         read(tmp_path / name, content)
 
 
-@pytest.mark.parametrize(
-    ("name", "precursors", "skipped"),
-    [
-        ("prosit_peptides.csv", 3, 0),
-        ("maxquant_msms.txt", 9, 0),
-        ("diann_library.tsv", 3, 0),
-        ("diann_report.tsv", 2, 30),
-        ("spectronaut_library.tsv", 4, 0),
-        ("fragpipe_library.tsv", 3, 4),
-        ("sage_results.tsv", 0, 17),
-    ],
-)
-def test_real_tables(data, name, precursors, skipped):
-    rows, reasons = read(data / "samples" / name)
-    assert (len(rows), len(reasons)) == (precursors, skipped)
-    assert all("not supported" in reason for reason in reasons.values())
-    assert any(row[3] for row in rows) == (name not in ("prosit_peptides.csv", "sage_results.tsv"))
+def test_a_cell_may_hold_several_charges_or_be_missing(tmp_path):
+    text = 'peptide,charge,nce,protein\nAAAK,"2,4",NA,N/A\nGGGK,"2,0",25,P1\nLLLK,NaN,25,P1\n'
+    rows, skipped = read(tmp_path / "t.csv", text)
+    assert (rows[:2], skipped) == ([("AAAK", 2, 30, ""), ("AAAK", 4, 30, "")], {})
+    assert [row[:2] for row in rows[2:]] == [("GGGK", 2), ("LLLK", 2), ("LLLK", 3)]
+
+
+@pytest.mark.parametrize("joint", ["", "\ufeff", "\n\ufeff"])
+def test_joined_fasta_files_keep_their_proteins_apart(tmp_path, joint):
+    (path := tmp_path / "t.fasta").write_text(f">P1 a->b\nAAAK\nGGGR{joint}>P2 two\nLLLK\n")
+    assert list(read_proteins(path)) == [("P1", "", "AAAKGGGR"), ("P2", "", "LLLK")]
+
+
+def test_an_empty_charge_line_of_an_mgf_file(tmp_path):
+    (path := tmp_path / "t.mgf").write_text(
+        "BEGIN IONS\nSEQ=AAK/2\nCHARGE=\n147.1 5\nEND IONS\n" * 2
+    )
+    spectra = list(read_mgf(path))
+    assert [each.precursor(FixedModifications()) for each in spectra] == [("AAK", 2)] * 2

@@ -54,10 +54,13 @@ SAMPLES = {
     "--iou": "--model yolov5_tiled | 1",
     "--irt-model": "missing",
     "--json": "bench.json",
+    "--keep-decoys": "",
     "--max-energy": "28",
     "--max-length": "9",
     "--max-mz": "500",
     "--max-oxidations": "2",
+    "--max-pep": "0.01",
+    "--max-q": "0.01",
     "--max-queue": "5",
     "--max-spectra": "1",
     "--max-variable-mods": "--variable-mod Oxidation@M | 1",
@@ -107,10 +110,11 @@ SAMPLES = {
 }
 
 MGF = "BEGIN IONS\nTITLE={}\nSEQ=ACDEMK\nCHARGE=2+\n147.113 {}\n232.075 9\n278.153 5\nEND IONS\n"
-TABLE = """peptide,charge,protein,gene,p2,z2,e2,q2,g2
-ACDEMK,2,P1,G1,LGGNEQVTR,3,40,P2,G2
-GTFIIDPGGVIR,,P1,G1,LGGNEQVTR,3,40,P2,G2
-NOT1PEPTIDE,2,P1,G1,LGGNEQVTR,3,40,P2,G2
+TABLE = """peptide,charge,protein,gene,p2,z2,e2,q2,g2,qvalue,pep,decoy
+ACDEMK,2,P1,G1,LGGNEQVTR,3,40,P2,G2,0.001,0.001,0
+AMEDCK,2,P1,G1,LGGNEQVTR,3,40,P2,G2,0.001,0.001,1
+GTFIIDPGGVIR,,P1,G1,LGGNEQVTR,3,40,P2,G2,0.02,0.02,0
+NOT1PEPTIDE,2,P1,G1,LGGNEQVTR,3,40,P2,G2,0.001,0.001,0
 """
 # Only newer images load a graph of this opset.
 NEW_GRAPH = """backend: "onnxruntime" max_batch_size: 1

@@ -71,8 +71,7 @@ def resolve(tag: str, place: Place) -> tuple[Modification, ...]:
         return tuple(filter(None, parts))
     if "#" in text:
         raise InputError(f"the modification {tag!r} has no certain site", fix="choose one")
-    names = (modification.name for modification in unimod().by_number.values())
-    fix = suggestion(tag, names) if len(text) > 3 else "write its Unimod name or number"
+    fix = _suggestion(tag[:60]) if len(text) > 3 else "write its Unimod name or number"
     raise InputError(f"the modification {tag[:60]!r} on {place.site} is not in Unimod", fix=fix)
 
 
@@ -91,6 +90,14 @@ def near(mass: float, tolerance: float, places: Iterable[Place]) -> list[Modific
 def is_usual(modification: Modification, places: Sequence[Place]) -> bool:
     sites = USUAL.get(modification.number or 0, "").split()
     return any(place.names.intersection(sites) for place in places)
+
+
+@functools.lru_cache(maxsize=256)
+def _suggestion(tag: str) -> str:
+    """It is slow, and a file may have the same unknown name in every row."""
+    names = [modification.name for modification in unimod().by_number.values()]
+    hint = suggestion(tag, names)
+    return hint if len(hint) < 200 else "write its Unimod name or number"
 
 
 def _by_name(text: str, place: Place) -> Modification | None:

@@ -12,7 +12,8 @@ from ensembay.errors import InputError
 MAX_CHARACTERS = 2000
 
 _PLAIN = re.compile(f"[{''.join(AMINO_ACID_DA)}]{{1,{MAX_CHARACTERS}}}")
-_FLANKED = re.compile(r"[A-Za-z_*-]\.(.+)\.[A-Za-z_*-]")  # K.PEPTIDE.R
+_FLANK = r"(?:[A-Za-z_*-]|\[[A-Z-]{1,20}\])"
+_FLANKED = re.compile(rf"{_FLANK}\.(.+)\.{_FLANK}")  # K.PEPTIDE.R or [KR].PEPTIDE.[-]
 _BARE_SHIFT = re.compile(r"[+-]\d+(\.\d+)?")  # M+15.995, as MS-GF+ and MGF files have it
 _EVERYWHERE = re.compile(r"<\[(.+?)\]@([^<>]+)>")  # ProForma's <[Carbamidomethyl]@C>
 _CLOSING = {"[": "]", "(": ")"}
@@ -27,6 +28,12 @@ def parse(spelling: str, names: Mapping[str, str] | None = None) -> Peptidoform:
     """
     if _PLAIN.fullmatch(spelling):
         return Peptidoform(spelling)
+    peptide, tags = take_apart(spelling)
+    return with_tags(peptide, ((at, (names or {}).get(tag, tag)) for at, tag in tags))
+
+
+def take_apart(spelling: str) -> tuple[Peptidoform, list[tuple[int, str]]]:
+    """The bare peptide, and each tag with its position, not yet interpreted."""
     if len(spelling) > MAX_CHARACTERS:
         reason = f"the peptide has {len(spelling)} characters"
         raise InputError(reason, fix="is this the right column?")
@@ -35,8 +42,7 @@ def parse(spelling: str, names: Mapping[str, str] | None = None) -> Peptidoform:
     while rule := _EVERYWHERE.match(text):
         everywhere += [(site.strip(), rule[1]) for site in rule[2].split(",")]
         text = text[rule.end() :]
-    if flanked := _FLANKED.fullmatch(text):
-        text = flanked[1]
+    text = without_flanks(text)
     if not _CLOSING.keys() & text:
         text = _BARE_SHIFT.sub(r"[\g<0>]", text)
     sequence, tags = _sequence_and_tags(list(_split(text, spelling)), spelling)
@@ -45,7 +51,11 @@ def parse(spelling: str, names: Mapping[str, str] | None = None) -> Peptidoform:
         if site not in (N_TERM, C_TERM, *AMINO_ACID_DA):
             raise InputError(f"peptide {spelling!r} fixes a modification on {site!r}, no site")
         tags += [(at, tag) for at in range(len(peptide) + 2) if peptide.site(at) == site]
-    return with_tags(peptide, ((at, (names or {}).get(tag, tag)) for at, tag in tags))
+    return peptide, tags
+
+
+def without_flanks(text: str) -> str:
+    return flanked[1] if (flanked := _FLANKED.fullmatch(text)) else text
 
 
 def with_tags(peptide: Peptidoform, tags: Iterable[tuple[int, str]]) -> Peptidoform:

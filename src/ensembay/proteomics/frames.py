@@ -14,7 +14,11 @@ from ensembay.build.options import BuildOptions
 from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
 from ensembay.prosit import fragments
-from ensembay.proteomics.inputs.tables import Row, cell_text, find_columns, labelled_rows
+from ensembay.proteomics.inputs.layout import Layout
+from ensembay.proteomics.inputs.rows import Row
+from ensembay.proteomics.inputs.selection import Selection
+from ensembay.proteomics.inputs.survey import surveyed
+from ensembay.proteomics.inputs.tables import cell_text, typed_rows
 from ensembay.proteomics.job import LibraryJob
 from ensembay.proteomics.library import (
     DEFAULT_MIN_INTENSITY,
@@ -43,6 +47,9 @@ def predict(
     fixed_mods: Iterable[str] = (),
     approximate: bool = False,
     mobility: bool = False,
+    max_q: float | None = None,
+    max_pep: float | None = None,
+    keep_decoys: bool = False,
 ) -> pd.DataFrame:
     """Predict spectra and iRT, and return one row for each peak.
 
@@ -50,8 +57,11 @@ def predict(
     by `columns`, such as `{"peptide": "seq"}`. `charges` and `collision_energies` are one value,
     or one for each row, and supply what the rows lack. Otherwise, 2 and 3 and 30 are used.
 
-    Rows that cannot be predicted give a warning and are listed in `attrs["skipped"]`, by position.
-    With `strict` they raise InputError. Without a `url`, a private server runs for this call.
+    A search's decoys are left out unless `keep_decoys` is set; `max_q` and `max_pep` filter it.
+
+    Rows that cannot be predicted, or whose own mass differs from their peptide's, give a warning
+    and are listed in `attrs["skipped"]`, by position. With `strict` they raise InputError. Without
+    a `url`, a private server runs for this call.
     """
     peaks = PeakFilter(top, min_intensity)
     skipped: dict[int, str] = {}
@@ -63,12 +73,18 @@ def predict(
 
     rows = _rows(peptides, charges, collision_energies, columns or {})
     fixed = FixedModifications(fixed_mods, carbamidomethyl)
-    precursors = TableReading(fixed=fixed, approximate=approximate).collect(rows, skip)
+    selection = Selection(max_q, max_pep, keep_decoys)
+    reading = TableReading(fixed=fixed, approximate=approximate, selection=selection)
+    precursors = reading.collect(surveyed(rows, fixed), skip)
     first = "".join(f"; row {row}: {skipped[row]}" for row in list(skipped)[:1])
+    advice = "".join(f"\n{text}" for text in reading.advice())
     if not precursors:
-        raise InputError(f"there is no peptide that can be predicted{first}")
+        left_out = "".join(f"\n{note}" for note in selection.notes())
+        raise InputError(f"there is no peptide that can be predicted{first}{advice}{left_out}")
     if skipped:
-        warnings.warn(f"skipped {len(skipped):,} of the rows{first}", stacklevel=2)
+        warnings.warn(f"skipped {len(skipped):,} of the rows{first}{advice}", stacklevel=2)
+    if unfiltered := selection.warning():
+        warnings.warn(unfiltered, stacklevel=2)
 
     if url and weights:
         warnings.warn(f"weights cannot change the running server at {url}", stacklevel=2)
@@ -97,7 +113,7 @@ def predict(
         message = f"left out {len(refused):,} of the precursors; {next(iter(refused.values()))}"
         warnings.warn(message, stacklevel=2)
     frame.attrs = {"model": label(models.intensity), "irt_model": label(models.irt)}
-    frame.attrs |= {"skipped": skipped, "refused": refused}
+    frame.attrs |= {"skipped": skipped, "refused": refused, "left_out": selection.notes()}
     return frame
 
 
@@ -110,13 +126,11 @@ def _rows(
     if not isinstance(peptides, pd.DataFrame):
         listed = [peptides] if isinstance(peptides, str) else list(peptides)
         peptides = pd.DataFrame({"peptide": listed}, dtype=object)
-    names = list(map(str, peptides.columns))
-    used = sorted({index for found in find_columns(names, chosen).values() for index in found})
-    table = peptides.iloc[:, used].astype(object)
-    cells = (list(map(cell_text, row)) for row in table.where(table.notna(), None).to_numpy())
+    layout = Layout(list(map(str, peptides.columns)), chosen, spectra=False)
+    table = peptides.iloc[:, layout.used].astype(object)
     charge_cells = _each_row("charges", charges, len(table))
     energy_cells = _each_row("collision_energies", energies, len(table))
-    for row in labelled_rows([names[index] for index in used], enumerate(cells), chosen):
+    for row in typed_rows(layout, table.where(table.notna(), None).to_numpy(), start=0):
         yield row._replace(
             charge=row.charge or charge_cells[row.line] * ("/" not in row.peptide),
             energy=row.energy or energy_cells[row.line],

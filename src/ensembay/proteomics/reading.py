@@ -1,21 +1,24 @@
 """From the rows of a table to the precursors that are predicted."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from ensembay.chemistry.notation import split_charge
+from ensembay.base.words import counted
 from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
-from ensembay.proteomics.inputs.cells import parse_charge, parse_energy, parse_names
-from ensembay.proteomics.inputs.proteins import is_decoy
-from ensembay.proteomics.inputs.tables import Row
+from ensembay.proteomics.inputs.cells import parse_energy, parse_names
+from ensembay.proteomics.inputs.checking import MassError, checked
+from ensembay.proteomics.inputs.mismatches import Mismatches
+from ensembay.proteomics.inputs.rows import Row
+from ensembay.proteomics.inputs.selection import Selection
 from ensembay.proteomics.precursors import (
     DEFAULT_CHARGES,
     DEFAULT_ENERGY,
     PrecursorSet,
     settings_for,
 )
-from ensembay.proteomics.predictable import canonical
+from ensembay.proteomics.predictable import APPROXIMATE_FIX, require_predictable
 
 
 @dataclass
@@ -26,30 +29,64 @@ class TableReading:
     energy: float = DEFAULT_ENERGY
     fixed: FixedModifications = field(default_factory=FixedModifications)
     approximate: bool = False
+    selection: Selection = field(default_factory=Selection)
     rows_without_charge: int = field(default=0, init=False)
     rows_without_energy: int = field(default=0, init=False)
+    matches_without_mass: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        self._mismatches = Mismatches(self.fixed, self.approximate)
+        self._unsupported: Counter[str] = Counter()
 
     def collect(self, rows: Iterable[Row], on_skip: Callable[[Row, str], None]) -> PrecursorSet:
-        """`on_skip` gets each row that cannot be predicted, and the reason."""
+        """`on_skip` gets each selected row that cannot be predicted, and the reason."""
         precursors = PrecursorSet()
-        for row in rows:
+        before, found = None, None
+        for row in filter(self.selection.takes, rows):
             try:
-                if row.problem or not row.peptide:
-                    raise InputError(row.problem or "it has no peptide")
-                spelling, suffix = split_charge(row.peptide)
-                peptide = canonical(spelling, self.fixed, self.approximate)
-                charge = row.charge or suffix
-                if suffix and parse_charge(suffix) != parse_charge(charge):
-                    raise InputError(f"it gives two charges, {suffix} and {charge}")
-                charges = (parse_charge(charge),) if charge else self.charges
+                if found is None or row[1:] != before:  # a library has a row for each peak
+                    before, found = row[1:], None
+                    found = checked(row, self.fixed)
+                    self._mismatches.agreed(found)
+                require_predictable(found.peptide, self.approximate)
                 energy = parse_energy(row.energy) if row.energy else self.energy
             except InputError as error:
+                self._count(error)
                 on_skip(row, str(error))
                 continue
-            self.rows_without_charge += not charge
+            self.rows_without_charge += not found.charges
             self.rows_without_energy += not row.energy
+            self.matches_without_mass += row.source.is_search and not found.gap
+            settings = settings_for(found.charges or self.charges, energy)
             names = parse_names(row.protein), parse_names(row.gene)
-            is_flagged = row.decoy.lower() in ("1", "+", "true", "yes")
-            decoy = is_flagged or all(map(is_decoy, names[0].split(";")))
-            precursors.add(peptide, settings_for(charges, energy), *names, decoy)
+            precursors.add(str(found.peptide), settings, *names, row.decoy)
+        self.selection.finish()
         return precursors
+
+    def notes(self) -> list[str]:
+        """What was left out on purpose, and what could not be checked."""
+        notes = self.selection.notes()
+        if self.matches_without_mass:
+            notes.append(
+                f"There is no mass to check {counted(self.matches_without_mass, 'row')} against. "
+                f"Their fixed modifications are taken to be: {self.fixed}."
+            )
+        return notes
+
+    def advice(self) -> list[str]:
+        """Why rows were skipped, where other options would keep them."""
+        advice = [self._mismatches.summary()]
+        if total := self._unsupported.total():
+            common = ", ".join(f"{what} ({n:,})" for what, n in self._unsupported.most_common(4))
+            advice.append(
+                f"the networks lack a modification in {counted(total, 'row')}: {common}\n"
+                "To predict them without it, at exact m/z, add --approximate"
+            )
+        return list(filter(None, advice))
+
+    def _count(self, error: InputError) -> None:
+        if isinstance(error, MassError):
+            self._mismatches.add(error)
+        elif error.fix == APPROXIMATE_FIX:
+            what = error.reason.removesuffix(" not supported").rpartition(" ")[0]
+            self._unsupported[what] += 1

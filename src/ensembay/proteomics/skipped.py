@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ensembay.base.files import whole_file
-from ensembay.proteomics.inputs.tables import Row
+from ensembay.proteomics.inputs.rows import Row
 
 
 class SkippedRows:

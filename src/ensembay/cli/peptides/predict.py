@@ -1,5 +1,6 @@
 """The `predict` command."""
 
+import functools
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,9 @@ from ensembay.cli import options, terminal
 from ensembay.cli.peptides import shared, writing
 from ensembay.errors import InputError
 from ensembay.proteomics.inputs.cells import parse_energy
-from ensembay.proteomics.inputs.tables import Row, read_rows
+from ensembay.proteomics.inputs.results import read_rows
+from ensembay.proteomics.inputs.rows import Row
+from ensembay.proteomics.inputs.selection import Selection
 from ensembay.proteomics.job import LibraryJob
 from ensembay.proteomics.library import (
     DEFAULT_MIN_INTENSITY,
@@ -20,10 +23,12 @@ from ensembay.proteomics.library import (
 )
 from ensembay.proteomics.precursors import DEFAULT_ENERGY
 from ensembay.proteomics.reading import TableReading
-from ensembay.proteomics.skipped import skipped_rows
+from ensembay.proteomics.skipped import SkippedRows, skipped_rows
 from ensembay.server.target import Target
 
 app = typer.Typer()
+
+_rows_option = functools.partial(typer.Option, rich_help_panel="Search results")
 
 Column = Annotated[
     str | None, typer.Option(rich_help_panel="Columns", show_default="found by its name")
@@ -38,7 +43,9 @@ def predict(
     table: Annotated[
         Path,
         typer.Argument(
-            exists=True, dir_okay=False, help="A table or list of peptides: text, .gz or .parquet."
+            exists=True,
+            dir_okay=False,
+            help="A list, a table, .pin, pepXML or mzIdentML; it may be gzipped.",
         ),
     ],
     output: writing.Output,
@@ -54,6 +61,15 @@ def predict(
     mobility: writing.Mobility = False,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail on a row that cannot be predicted.")
+    ] = False,
+    max_q: Annotated[
+        float | None, _rows_option(help="Take only matches with this q-value or less.")
+    ] = None,
+    max_pep: Annotated[
+        float | None, _rows_option(help="The same for the posterior error probability.")
+    ] = None,
+    keep_decoys: Annotated[
+        bool, _rows_option("--keep-decoys", help="Write the search's decoys, marked as such.")
     ] = False,
     top: writing.Top = None,
     min_intensity: writing.MinIntensity = DEFAULT_MIN_INTENSITY,
@@ -82,30 +98,52 @@ def predict(
         parse_energy(collision_energy) if collision_energy else DEFAULT_ENERGY,
         FixedModifications(fixed_mod or (), carbamidomethyl),
         approximate,
+        Selection(max_q, max_pep, keep_decoys),
     )
     columns = {"peptide": peptide_column, "charge": charge_column, "energy": energy_column}
     columns |= {"protein": protein_column, "gene": gene_column}
-    rows = read_rows(table, {kind: name for kind, name in columns.items() if name})
+    rows = read_rows(table, {kind: name for kind, name in columns.items() if name}, reading.fixed)
 
     def refuse(row: Row, reason: str) -> None:
-        raise InputError(f"{table}, line {row.line}: {reason}")
+        raise InputError("\n".join([f"{table}, line {row.line}: {reason}", *reading.advice()]))
 
-    with skipped_rows(output) as skipped, terminal.progress_bar() as bar:
-        tracked = bar.track(rows, description="rows read")
-        precursors = reading.collect(tracked, refuse if strict else skipped.add)
+    def refuse_precursor(peptide: str, charge: int, reason: str) -> None:
+        raise InputError(f"{table}, {peptide}/{charge}: {reason}")
+
+    # The list of skipped rows is closed, and so kept, even if no row is left to predict.
+    with skipped_rows(output) as skipped:
+        with terminal.progress_bar() as bar:
+            tracked = bar.track(rows, description="rows read")
+            precursors = reading.collect(tracked, refuse if strict else skipped.add)
+        _tell_what_is_left(reading, skipped)
+        skipped_before = skipped.count
+        if precursors:
+            listed, energy = ", ".join(map(str, reading.charges)), f"{reading.energy:g}"
+            _explain_default("charges", charges, listed, reading.rows_without_charge)
+            _explain_default(
+                "collision-energy", collision_energy, energy, reading.rows_without_energy
+            )
+            origin: dict[str, object] = {"source": table.name, "carbamidomethyl": carbamidomethyl}
+            origin |= {"fixed_mods": reading.fixed, "max_q": max_q, "max_pep": max_pep}
+            on_refusal = refuse_precursor if strict else skipped.add_precursor
+            writing.write(job, precursors, output, origin, on_refusal)
+    if not precursors:
+        raise InputError(f"{table} holds no peptide that can be predicted")
+    if refused := skipped.count - skipped_before:
+        count = counted(refused, "precursor")
+        terminal.warn(f"skipped {count} that a network refused, listed in {skipped.path}")
+
+
+def _tell_what_is_left(reading: TableReading, skipped: SkippedRows) -> None:
+    for note in reading.notes():
+        terminal.note(note)
+    if unfiltered := reading.selection.warning():
+        terminal.warn(unfiltered)
     if skipped.count:
         count = counted(skipped.count, "row")
         terminal.warn(f"skipped {count}, listed in {skipped.path}. The first is {skipped.first}")
-    if not precursors:
-        raise InputError(f"{table} holds no peptide that can be predicted")
-
-    listed = ", ".join(map(str, reading.charges))
-    _explain_default("charges", charges, listed, reading.rows_without_charge)
-    _explain_default(
-        "collision-energy", collision_energy, f"{reading.energy:g}", reading.rows_without_energy
-    )
-    origin = {"source": table.name, "carbamidomethyl": carbamidomethyl, "fixed_mods": reading.fixed}
-    writing.write(job, precursors, output, origin, lambda *refusal: terminal.warn(refusal[2]))
+    for advice in reading.advice():
+        terminal.warn(advice)
 
 
 def _explain_default(option: str, given: str | None, value: str, rows: int) -> None:

@@ -1,12 +1,49 @@
 """Read the numbers and names in a table's cells, as people type them."""
 
 import functools
+import math
+import re
 from collections.abc import Callable
 
 import numpy as np
 
 from ensembay.errors import InputError
 from ensembay.prosit import peptides
+from ensembay.proteomics.inputs.rows import Mass
+
+# How R, Python, spreadsheets and MaxQuant in a German locale write a missing value.
+_MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "n. def."})
+_RUN_ENDING = re.compile(r"\.(raw|d|wiff|mzml|mzxml|mgf|ms2|dia)(\.gz)?$", re.IGNORECASE)
+
+
+def optional(cell: str) -> str:
+    text = cell.strip()
+    return "" if text.lower() in _MISSING else text
+
+
+def number(cell: str) -> float | None:
+    """A finite number, with either decimal mark, or None."""
+    try:
+        value = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def parse_mass(cell: str, column: str, kind: str) -> Mass | None:
+    """Programs write 0 or -1 where they have none."""
+    if not (text := optional(cell)):
+        return None
+    text = re.sub(r"(?<=\d)[,. '\xa0\u202f](?=\d{3}[.,])", "", text)  # 1,234.56 or 1.234,56
+    if (value := number(text)) is None or value > 1e9:
+        raise InputError(f"its {column!r}, {cell[:40]!r}, is not a mass")
+    digits, _, exponent = text.lower().replace(",", ".").partition("e")
+    last = min(float(exponent or 0) - len(digits.partition(".")[2]), 0)
+    return Mass(value, column, kind, 0.5 * 10**last) if value > 0 else None
+
+
+def run_name(path: str) -> str:
+    return _RUN_ENDING.sub("", re.split(r"[/\\]", path.rstrip("/\\"))[-1])
 
 
 @functools.lru_cache(maxsize=4096)
@@ -23,6 +60,15 @@ def parse_charge(text: str) -> int:
     charge = _number("charge", text.strip().removesuffix("+"))
     _check(peptides.one_hot_charges, charge)
     return int(charge)
+
+
+@functools.lru_cache(maxsize=256)
+def parse_charge_list(text: str) -> tuple[int, ...]:
+    """Read a cell of none, one or several, such as `2,3` or `2+ and 3+`. `2,0` is one."""
+    if re.fullmatch(r"\d,0+", text):
+        return (parse_charge(text),)
+    parts = filter(None, re.split(r" and | ?[,;|] ?| (?=\d)", " ".join(text.split())))
+    return tuple(dict.fromkeys(map(parse_charge, parts)))
 
 
 @functools.lru_cache(maxsize=4096)

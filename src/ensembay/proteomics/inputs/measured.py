@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ensembay.proteomics.inputs.text_files import text_file
 from ensembay.proteomics.predictable import canonical
 
 _PEPTIDE_KEYS = ("seq", "sequence", "peptide")
+_NO_CHARGE = re.compile(r"\s*CHARGE\s*=\s*$", re.IGNORECASE)
 
 
 class Tolerance(NamedTuple):
@@ -59,6 +60,19 @@ class Measured:
         return mask_impossible(strongest, slot_mz > 0)
 
 
+class _Lines:
+    """The file without its empty CHARGE= lines, which pyteomics refuses."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+
+    def __iter__(self) -> Iterator[str]:
+        return (line for line in self._file if not _NO_CHARGE.match(line))
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._file, name)
+
+
 def read_mgf(path: Path) -> Iterator[Measured]:
     from pyteomics import mgf  # slow to import
     from pyteomics.auxiliary import PyteomicsError
@@ -66,7 +80,7 @@ def read_mgf(path: Path) -> Iterator[Measured]:
     number = 0
     with text_file(path, "an MGF file") as file:
         try:
-            spectra = mgf.MGF(file, convert_arrays=1, read_charges=False)
+            spectra = mgf.MGF(_Lines(file), convert_arrays=1, read_charges=False)
             for number, spectrum in enumerate(spectra, start=1):
                 if spectrum is None:
                     raise InputError(f"spectrum {number} has no END IONS; is the file cut short?")

@@ -1,0 +1,171 @@
+"""Make a peptidoform of a row, and hold it against the masses that the file gives."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ensembay.chemistry.masses import ISOTOPE_STEP_DA
+from ensembay.chemistry.notation import parse, split_charge, with_tags
+from ensembay.chemistry.peptidoform import Peptidoform
+from ensembay.chemistry.rules import FixedModifications, Rule
+from ensembay.errors import InputError
+from ensembay.proteomics.inputs.cells import parse_charge, parse_charge_list
+from ensembay.proteomics.inputs.modification_cells import peptidoform
+from ensembay.proteomics.inputs.rows import Mass, Row
+
+ISOBARIC = (737, 2016, 214, 730, 738, 739, 2017)  # TMT and iTRAQ, by Unimod number
+
+_CARBAMIDOMETHYL = 4
+_ALL_CHARGES = (1, 2, 3, 4, 5, 6)
+_CALCULATED_DA = 0.003
+_EACH_MODIFICATION_DA = 0.004  # a search that is told 79.97 calculates with it
+_MEASURED_PPM, _MEASURED_DA = 50, 0.02
+_LOW_RESOLUTION_DA = 0.6  # with the isotopes, this leaves no gap between -1.6 and 3.6
+_ISOTOPE_ERRORS = (0, 1, 2, 3, -1)
+
+
+class Gap(NamedTuple):
+    """How much heavier the file's mass is than ours, and how much of that is allowed."""
+
+    da: float
+    tolerance: float
+    isotopes: tuple[int, ...] = (0,)
+
+    def is_closed_by(self, shift: float = 0.0) -> bool:
+        left = self.da - shift
+        return any(abs(left - n * ISOTOPE_STEP_DA) <= self.tolerance for n in self.isotopes)
+
+
+class Checked(NamedTuple):
+    peptide: Peptidoform  # with the fixed modifications
+    charges: tuple[int, ...]  # empty if the row gives none
+    written: Peptidoform  # as the file has it
+    gap: Gap | None = None  # None if the row gives no mass
+
+
+class MassError(InputError):
+    """A row's peptide does not have the mass that the row gives."""
+
+    def __init__(self, found: Checked, column: str) -> None:
+        assert found.gap
+        side = "above" if found.gap.da > 0 else "below"
+        super().__init__(f"its {column!r} is {abs(found.gap.da):.3f} Da {side} {found.peptide}")
+        self.found, self.column = found, column
+
+
+class UnnamedLabelError(InputError):
+    """The file shows that there is an isobaric label, but not which."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the search had an isobaric label that this peptide lacks",
+            fix="name it, as in --fixed-mod TMT6plex@N-term --fixed-mod TMT6plex@K --approximate",
+        )
+
+
+def checked(row: Row, fixed: FixedModifications) -> Checked:
+    """The row's peptidoform and charges. InputError says why it has none that can be trusted."""
+    if row.problem or not row.peptide:
+        raise InputError(row.problem or "it has no peptide")
+    spelling, suffix = split_charge(row.peptide)
+    if row.modifications:
+        written = peptidoform(spelling, row.modifications, row.sites, row.source.sites_from_zero)
+    else:
+        written = parse(spelling)
+    charges = parse_charge_list(row.charge or suffix)
+    if suffix and (parse_charge(suffix),) != charges:
+        raise InputError(f"it gives two charges, {suffix} and {row.charge}")
+    if row.source.declares_fixed:
+        fixed = _without(fixed, _is_default)
+    if row.label_state in ("0", "0.0"):
+        fixed = _without(fixed, _is_heavy)
+    if not row.declared:
+        return _weighed(row, written, fixed, charges)
+    try:
+        return _weighed(row, with_tags(written, row.declared), fixed, charges)
+    except MassError as error:
+        try:  # some files declare as fixed what their own masses show to be variable
+            return _weighed(row, written, fixed, charges)
+        except MassError:
+            raise error from None
+
+
+def _weighed(
+    row: Row, written: Peptidoform, fixed: FixedModifications, charges: tuple[int, ...]
+) -> Checked:
+    peptide = fixed.apply(written)
+    if not (mass := row.calculated or row.measured):
+        if row.source.hides_label and _unlabelled_sites(peptide):
+            raise UnnamedLabelError
+        return Checked(peptide, charges, written)
+    ours, tried = peptide.mass, charges or _ALL_CHARGES
+    charge = min(tried, key=lambda z: abs(row.neutral(mass, z) - ours))
+    if row.scale(mass, 2) == 2 and not charges:
+        charges = (charge,)  # an m/z tells the charge
+    gap = _gap(row, mass, peptide, charge)
+    if row.calculated and (row.source.hides_label or row.label_state):
+        mass, gap = _gap_with_label(row, mass, peptide, written, charge)
+    found = Checked(peptide, charges, written, gap)
+    if not gap.is_closed_by():
+        raise MassError(found, mass.column)
+    return found
+
+
+def _gap(row: Row, mass: Mass, peptide: Peptidoform, charge: int) -> Gap:
+    ours = peptide.mass
+    da, rounding = row.neutral(mass, charge) - ours, mass.rounding * row.scale(mass, charge)
+    if mass is row.calculated:
+        slack = _CALCULATED_DA + _EACH_MODIFICATION_DA * len(peptide.modifications)
+        return Gap(da, rounding + slack + mass.ppm * 1e-6 * ours)
+    slack = _LOW_RESOLUTION_DA if row.source.is_low_resolution else _MEASURED_DA
+    return Gap(da, rounding + slack + _MEASURED_PPM * 1e-6 * ours, _ISOTOPE_ERRORS)
+
+
+def _gap_with_label(
+    row: Row, calculated: Mass, peptide: Peptidoform, written: Peptidoform, charge: int
+) -> tuple[Mass, Gap]:
+    """MaxQuant's calculated masses may leave labels out. Then only a measured one shows them."""
+    hides = row.source.hides_label
+    added = [m for at, m in peptide.modifications if (at, m) not in written.modifications]
+    labels = [m.mass for m in added if (m.number in ISOBARIC if hides else m.is_label)]
+    gap = _gap(row, calculated, peptide, charge)
+    if gap.is_closed_by() and (labels or not hides):
+        return calculated, gap
+    rest = gap._replace(da=gap.da + sum(labels))
+    if not rest.is_closed_by():
+        return calculated, rest if hides else gap
+    known = row.source.label_da
+    is_right = known is None or all(abs(mass - known) < 0.01 for mass in labels)
+    is_whole = is_right and not _unlabelled_sites(peptide)
+    if row.measured:
+        seen = _gap(row, row.measured, peptide, charge)
+        # It is the middle of an isolation window, which may be on any isotope.
+        if seen.is_closed_by() or (hides and known and is_whole and abs(seen.da) < 3 * charge):
+            return calculated, rest
+        return row.measured, seen
+    if hides and not is_whole:
+        raise UnnamedLabelError
+    return calculated, rest if hides or row.label_state not in ("-1", "-1.0") else gap
+
+
+def _unlabelled_sites(peptide: Peptidoform) -> bool:
+    taken = {position for position, each in peptide.modifications if not each.is_label}
+    if any(each.number in (26, 27, 28) for _, each in peptide.modifications):
+        taken.add(0)  # a ring uses up the N-terminus
+    return not taken >= {0, *(at for at, x in enumerate(peptide.sequence, 1) if x == "K")}
+
+
+def _is_default(rule: Rule) -> bool:
+    return rule.modification.number == _CARBAMIDOMETHYL and rule.residues == "C"
+
+
+def _is_heavy(rule: Rule) -> bool:
+    return rule.modification.is_label
+
+
+@functools.lru_cache(maxsize=16)
+def _without(fixed: FixedModifications, unwanted: Callable[[Rule], bool]) -> FixedModifications:
+    fewer = copy.copy(fixed)
+    fewer.rules = [rule for rule in fixed.rules if not unwanted(rule)]
+    return fewer

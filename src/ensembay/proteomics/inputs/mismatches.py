@@ -1,0 +1,173 @@
+"""Work out which fixed modifications would make a file's masses agree with ours."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ensembay.base.words import counted
+from ensembay.chemistry.naming import USUAL, Place, near
+from ensembay.chemistry.rules import FixedModifications, Rule
+from ensembay.chemistry.unimod import C_TERM, N_TERM, Modification, unimod
+from ensembay.proteomics.inputs.checking import ISOBARIC, Checked, Gap, MassError
+from ensembay.proteomics.predictable import for_network, is_known
+
+_SAMPLE = 200
+_MOST_CHANGES = 5
+_GROUPS_SHOWN = 6
+_ON_AMINES = (*ISOBARIC, 36, 199, 330)  # labels that go on the N-terminus and K alike
+_NEVER_FIXED = (26, 27, 28, 385)
+
+
+class _Case(NamedTuple):
+    gap: Gap
+    bare: Counter[str]  # the sites that the file leaves bare
+    added: Counter[tuple[str, Modification]]  # what our fixed modifications put on them
+
+    @classmethod
+    def of(cls, found: Checked) -> "_Case":
+        assert found.gap
+        written, taken = found.written, dict(found.written.modifications)
+        bare = Counter(written.site(at) for at in range(len(written) + 2) if at not in taken)
+        added = ((written.site(at), m) for at, m in found.peptide.modifications if at not in taken)
+        return cls(found.gap, bare, Counter(added))
+
+
+class _Change(NamedTuple):
+    """Put this modification, or none, on these sites in place of whatever is fixed there."""
+
+    sites: tuple[str, ...]
+    modification: Modification | None
+
+    def shift(self, case: _Case) -> float:
+        gone = sum(m.mass * count for (site, m), count in case.added.items() if site in self.sites)
+        mass = self.modification.mass if self.modification else 0
+        return mass * sum(case.bare[site] for site in self.sites) - gone
+
+    def describe(self, case: _Case) -> str:
+        sites = " and ".join(site for site in self.sites if case.bare[site])
+        gone = (f"no {m.name}" for site, m in case.added if site in self.sites)
+        return f"{self.modification.name if self.modification else next(gone)} on {sites}"
+
+
+class Mismatches:
+    """Gathers the rows whose masses were compared. Its memory does not grow with them."""
+
+    def __init__(self, fixed: FixedModifications, approximate: bool) -> None:
+        self.fixed, self.approximate = fixed, approximate
+        self._columns: Counter[str] = Counter()
+        self._groups: Counter[float] = Counter()
+        self._examples: dict[float, Checked] = {}
+        self._wrong: dict[str, Checked] = {}
+        self._right: dict[str, Checked] = {}
+
+    def agreed(self, found: Checked) -> None:
+        if found.gap and len(self._right) < _SAMPLE:
+            self._right[found.peptide.sequence] = found
+
+    def add(self, error: MassError) -> None:
+        found = error.found
+        assert found.gap
+        self._columns[error.column] += 1
+        group = round(found.gap.da, 1 if abs(found.gap.da) < 2000 else -3)
+        self._groups[group] += 1
+        self._examples.setdefault(group, found)
+        if len(self._wrong) < _SAMPLE:
+            self._wrong[found.peptide.sequence] = found
+
+    def summary(self) -> str:
+        if not self._groups:
+            return ""
+        changes = self._changes()
+        named: Counter[str] = Counter()
+        for group, count in self._groups.most_common(_SAMPLE):
+            named[_describe(self._examples[group], changes)] += count
+        total, shown = self._groups.total(), named.most_common(_GROUPS_SHOWN)
+        columns = " or ".join(map(repr, self._columns))
+        lines = [f"the {columns} of {counted(total, 'row')} differs from the peptide's mass:"]
+        lines += [f"  {counted(count, 'row')} by {text}" for text, count in shown]
+        if others := total - sum(count for _, count in shown):
+            lines.append(f"  {counted(others, 'row')} by other amounts")
+        fix = self._fix(changes) or "No fixed modification explains that; check the column."
+        return "\n".join([*lines, fix])
+
+    def _changes(self) -> list[_Change]:
+        """Take, one by one, the change that makes the most rows agree and spoils hardly any."""
+        cases = [_Case.of(found) for found in (*self._wrong.values(), *self._right.values())]
+        shifts = [0.0] * len(cases)
+        candidates = {c: list(map(c.shift, cases)) for c in _candidates(cases[: len(self._wrong)])}
+        chosen: list[_Change] = []
+        for _ in range(_MOST_CHANGES):
+            agree = [c.gap.is_closed_by(shift) for c, shift in zip(cases, shifts, strict=True)]
+            gains = {}
+            for change, more in candidates.items():
+                after = Counter(
+                    (was, case.gap.is_closed_by(shift + extra))
+                    for case, shift, extra, was in zip(cases, shifts, more, agree, strict=True)
+                    if extra
+                )
+                gains[change] = after[False, True] - 5 * after[True, False]
+            best = max(gains, key=gains.__getitem__, default=None)
+            # A few rows of many fit something by chance.
+            if best is None or gains[best] <= max(0, agree.count(False) / 10):
+                break
+            chosen.append(best)
+            shifts = list(map(float.__add__, shifts, map(float, candidates[best])))
+            candidates = {c: v for c, v in candidates.items() if not {*c.sites} & {*best.sites}}
+        return chosen
+
+    def _fix(self, changes: list[_Change]) -> str:
+        sites = {site for change in changes for site in change.sites}
+        new = [f"{c.modification.name}@{s}" for c in changes if c.modification for s in c.sites]
+        add = [f"--fixed-mod {shlex.quote(text)}" for text in new]
+        drop = []
+        for rule in self.fixed.rules:
+            if str(rule) == "Carbamidomethyl@C":
+                add += ["--no-carbamidomethyl"] * (_Change(("C",), None) in changes)
+            elif sites & ({rule.end} if rule.end else {*rule.residues}):
+                drop.append(f"--fixed-mod {shlex.quote(str(rule))}")
+        written = (str(found.written) for found in self._wrong.values())
+        is_exact = all(is_known(Rule.parse(text)) for text in new)
+        if add and not self.approximate and not (is_exact and all(map(_is_exact, written))):
+            add.append("--approximate")
+        parts = [
+            f"{verb} {' '.join(flags)}"
+            for verb, flags in (("leave out", drop), ("add", add))
+            if flags
+        ]
+        return f"If that is how the search was set up, {', and '.join(parts)}" if parts else ""
+
+
+def _is_exact(peptide: str) -> bool:
+    return for_network(peptide) == peptide
+
+
+def _candidates(wrong: list[_Case]) -> Iterator[_Change]:
+    """The likeliest come first, and so win a tie."""
+    known = unimod().by_number
+    for site in dict.fromkeys(site for case in wrong for site, _ in case.added):
+        yield _Change((site,), None)
+    yield from (_Change((N_TERM, "K"), known[number]) for number in _ON_AMINES)
+    for number, sites in USUAL.items():
+        if number not in _NEVER_FIXED:
+            yield from (_Change((site,), known[number]) for site in sites.split())
+    for case in wrong[:10]:
+        for site in ("C", "K", N_TERM, C_TERM):
+            if case.bare[site] and case.gap.isotopes == (0,):
+                mass = (case.gap.da - _Change((site,), None).shift(case)) / case.bare[site]
+                found = near(mass, min(case.gap.tolerance, 0.005), [Place(site)])
+                yield from (_Change((site,), modification) for modification in found[:1])
+
+
+def _describe(found: Checked, changes: list[_Change]) -> str:
+    case = _Case.of(found)
+    acting = [change for change in changes if change.shift(case)]
+    shift = sum(change.shift(case) for change in acting)
+    if acting and case.gap.is_closed_by(shift):
+        return f"{shift:+.3f} Da: {', '.join(change.describe(case) for change in acting)}"
+    for number, sites in USUAL.items():
+        modification = unimod().by_number[number]
+        there = [site for site in sites.split() if case.bare[site]]
+        if there and number not in _NEVER_FIXED and case.gap.is_closed_by(modification.mass):
+            return f"{modification.mass:+.3f} Da: perhaps {modification.name} on {there[0]}"
+    return f"{case.gap.da:+.3f} Da"

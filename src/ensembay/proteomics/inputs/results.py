@@ -1,0 +1,44 @@
+"""Open a list of peptides, a library or a search result, in any format that we read."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ensembay.chemistry.rules import FixedModifications
+from ensembay.errors import InputError
+from ensembay.proteomics.inputs.rows import Row
+from ensembay.proteomics.inputs.survey import surveyed
+from ensembay.proteomics.inputs.tables import table_rows
+from ensembay.proteomics.inputs.text_files import binary_file
+
+_XML = (".xml", ".pepxml", ".mzid", ".mzidentml")
+
+
+def read_rows(
+    path: Path,
+    chosen: Mapping[str, str] | None = None,
+    fixed: FixedModifications | None = None,
+    spectra: bool = False,
+) -> Iterator[Row]:
+    """Stream every row, decoys too, in order. `checking.checked` takes one, with the same `fixed`.
+
+    `chosen` maps keys of `COLUMN_NAMES` to the columns that the user named. `spectra` asks for
+    each row's run, scan, time, mobility and scores.
+    """
+    if path.name.lower().removesuffix(".gz").endswith(_XML):
+        if chosen:
+            raise InputError(f"{path} is XML, so --{next(iter(chosen))}-column cannot apply")
+        rows = _xml_rows(path, spectra)
+    else:
+        rows = table_rows(path, chosen or {}, spectra)
+    return surveyed(rows, fixed or FixedModifications())
+
+
+def _xml_rows(path: Path, spectra: bool) -> Iterator[Row]:
+    # Only these files need lxml.
+    from ensembay.proteomics.inputs.mzidentml import read_mzidentml
+    from ensembay.proteomics.inputs.pepxml import read_pepxml
+
+    with binary_file(path) as file:
+        read = read_mzidentml if b"MzIdentML" in file.read(4096) else read_pepxml
+        file.seek(0)
+        yield from read(file, spectra)
