@@ -87,8 +87,8 @@ def test_a_silac_label_goes_on_the_heavy_rows_only(tmp_path, is_in_mz):
     true = mz(MASSES + 8.0142 * heavy)
     columns = {"Labeling state": heavy, "m/z": true if is_in_mz else mz(MASSES), "MS/MS m/z": true}
     found = read(tmp_path / "t.txt", table(charge=2, **columns))
-    assert len(found.skipped) == 20 * is_in_mz
-    assert ("add --fixed-mod 'Label:13C(6)15N(2)@K'" in found.told) == is_in_mz
+    assert len(found.skipped) == 20
+    assert "add --fixed-mod 'Label:13C(6)15N(2)@K'" in found.told
     assert read(tmp_path / "t.txt", fixed=["Lys8@K"]).batch.mz == pytest.approx(true)
 
 
@@ -135,6 +135,6 @@ def test_filters(tmp_path):
     assert read(path, max_pep=0.01).precursors == ["AAK/2"]
     with pytest.raises(InputError, match="outside 0-1"):
         read(path, max_q=5)
-    with pytest.raises(InputError, match="--max-q cannot apply.*use --max-pep"):
+    with pytest.raises(InputError, match=r"--max-q cannot apply.*use --max-pep"):
         read(path, "peptide|PEP\nAAK|0.1", max_q=0.01)
     assert "1 row as lower-ranked hits" in read(path, PIN).told

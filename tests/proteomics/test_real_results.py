@@ -65,7 +65,8 @@ def records(path):
     text = path.read_text("utf-8-sig")
     if text.startswith("<"):
         for query in text.split("<spectrum_query")[1:]:
-            yield dict(reversed(re.findall(r'(\w+)="(.*?)"', query)))
+            if "<search_hit" in query:
+                yield dict(reversed(re.findall(r'(\w+)="(.*?)"', query)))
     else:
         yield from csv.DictReader(text.splitlines(), delimiter="\t")
 
@@ -136,7 +137,7 @@ def test_the_printed_flags_give_the_right_masses(
 ):
     output, skipped = tmp_path / "out.tsv", tmp_path / "out.tsv.skipped.tsv"
     line = ("predict", data / name, "-o", output, "--top", 1, "--url", server.grpc, *STARTERS)
-    untold = ensembay(*line, check=False)
+    untold = ensembay(*line, status=int("tmt" in name))
     assert group in untold.stderr
     assert f"add {flags}\n" in untold.stderr
     assert f"_{peptide}_" in skipped.read_text()

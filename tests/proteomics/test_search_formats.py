@@ -103,7 +103,8 @@ def test_alphabase_sites(tmp_path):
 
 
 def test_a_pin_files_spectra(tmp_path):
-    assert read(path := tmp_path / "t.pin", PIN).batch.proteins == ["P1;P2"]
+    path = tmp_path / "t.pin"
+    assert read(path, PIN).batch.proteins == ["P1;P2"]
     first, second, decoy = read_rows(path, spectra=True)
     assert first.spectrum == ("a_b", "7", "a_b_7_2_1", None, None, {"lnrSp": 0.5})
     assert first.measured_mz(2) == pytest.approx(504.2546, abs=1e-4)

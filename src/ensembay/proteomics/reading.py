@@ -8,7 +8,7 @@ from ensembay.base.words import counted
 from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
 from ensembay.proteomics.inputs.cells import parse_energy, parse_names
-from ensembay.proteomics.inputs.checking import MassError, checked
+from ensembay.proteomics.inputs.checking import MassError, UnnamedLabelError, checked
 from ensembay.proteomics.inputs.mismatches import Mismatches
 from ensembay.proteomics.inputs.rows import Row
 from ensembay.proteomics.inputs.selection import Selection
@@ -36,6 +36,7 @@ class TableReading:
 
     def __post_init__(self) -> None:
         self._mismatches = Mismatches(self.fixed, self.approximate)
+        self._unnamed_label = ""
         self._unsupported: Counter[str] = Counter()
 
     def collect(self, rows: Iterable[Row], on_skip: Callable[[Row, str], None]) -> PrecursorSet:
@@ -47,7 +48,8 @@ class TableReading:
                 if found is None or row[1:] != before:  # a library has a row for each peak
                     before, found = row[1:], None
                     found = checked(row, self.fixed)
-                    self._mismatches.agreed(found)
+                    if row.label_state != 0:  # a light row says nothing against a heavy label
+                        self._mismatches.agreed(found)
                 require_predictable(found.peptide, self.approximate)
                 energy = parse_energy(row.energy) if row.energy else self.energy
             except InputError as error:
@@ -75,7 +77,7 @@ class TableReading:
 
     def advice(self) -> list[str]:
         """Why rows were skipped, where other options would keep them."""
-        advice = [self._mismatches.summary()]
+        advice = [self._mismatches.summary(), self._unnamed_label]
         if total := self._unsupported.total():
             common = ", ".join(f"{what} ({n:,})" for what, n in self._unsupported.most_common(4))
             advice.append(
@@ -87,6 +89,8 @@ class TableReading:
     def _count(self, error: InputError) -> None:
         if isinstance(error, MassError):
             self._mismatches.add(error)
+        elif isinstance(error, UnnamedLabelError):
+            self._unnamed_label = str(error)
         elif error.fix == APPROXIMATE_FIX:
             what = error.reason.removesuffix(" not supported").rpartition(" ")[0]
             self._unsupported[what] += 1

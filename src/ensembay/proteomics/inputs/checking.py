@@ -59,7 +59,7 @@ class UnnamedLabelError(InputError):
 
     def __init__(self) -> None:
         super().__init__(
-            "the search had an isobaric label that this peptide lacks",
+            "the search had an isobaric label that the file leaves unwritten",
             fix="name it, as in --fixed-mod TMT6plex@N-term --fixed-mod TMT6plex@K --approximate",
         )
 
@@ -78,7 +78,7 @@ def checked(row: Row, fixed: FixedModifications) -> Checked:
         raise InputError(f"it gives two charges, {suffix} and {row.charge}")
     if row.source.declares_fixed:
         fixed = _without(fixed, _is_default)
-    if row.label_state in ("0", "0.0"):
+    if row.label_state == 0:
         fixed = _without(fixed, _is_heavy)
     if not row.declared:
         return _weighed(row, written, fixed, charges)
@@ -104,7 +104,7 @@ def _weighed(
     if row.scale(mass, 2) == 2 and not charges:
         charges = (charge,)  # an m/z tells the charge
     gap = _gap(row, mass, peptide, charge)
-    if row.calculated and (row.source.hides_label or row.label_state):
+    if row.calculated and (row.source.hides_label or (row.label_state or 0) > 0):
         mass, gap = _gap_with_label(row, mass, peptide, written, charge)
     found = Checked(peptide, charges, written, gap)
     if not gap.is_closed_by():
@@ -130,7 +130,7 @@ def _gap_with_label(
     added = [m for at, m in peptide.modifications if (at, m) not in written.modifications]
     labels = [m.mass for m in added if (m.number in ISOBARIC if hides else m.is_label)]
     gap = _gap(row, calculated, peptide, charge)
-    if gap.is_closed_by() and (labels or not hides):
+    if gap.is_closed_by() and labels:
         return calculated, gap
     rest = gap._replace(da=gap.da + sum(labels))
     if not rest.is_closed_by():
@@ -141,12 +141,13 @@ def _gap_with_label(
     if row.measured:
         seen = _gap(row, row.measured, peptide, charge)
         # It is the middle of an isolation window, which may be on any isotope.
-        if seen.is_closed_by() or (hides and known and is_whole and abs(seen.da) < 3 * charge):
+        is_near = abs(seen.da) < 3 * charge and bool(known and is_whole)
+        if seen.is_closed_by() or is_near:
             return calculated, rest
         return row.measured, seen
     if hides and not is_whole:
         raise UnnamedLabelError
-    return calculated, rest if hides or row.label_state not in ("-1", "-1.0") else gap
+    return calculated, rest
 
 
 def _unlabelled_sites(peptide: Peptidoform) -> bool:

@@ -132,7 +132,7 @@ class Layout:
             self._is_decoy(cells, get("label", "")),
             modifications=";".join(filter(None, self._all("modifications", cells))),
             sites=get("sites", ""),
-            label_state=get("label_state", ""),
+            label_state=read.number(text["label_state"]) if "label_state" in text else None,
             q=read.number(text["q"]) if "q" in text else None,
             pep=self._pep(text["pep"]) if "pep" in text else None,
             rank=self._rank(get("rank", ""), spec_id),

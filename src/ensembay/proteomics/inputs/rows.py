@@ -62,7 +62,7 @@ class Row(NamedTuple):
     declared: tuple[tuple[int, str], ...] = ()  # fixed by the file's settings, on bare positions
     calculated: Mass | None = None
     measured: Mass | None = None
-    label_state: str = ""  # MaxQuant's SILAC channel; 0 is the light one
+    label_state: float | None = None  # MaxQuant's SILAC channel; 0 is the light one
     q: float | None = None
     pep: float | None = None
     rank: int | None = None
