@@ -7,7 +7,7 @@ from support import DATA
 from support.images import write_colour_detector
 from support.servers import Server
 
-pytest_plugins = ["support.running"]
+pytest_plugins = ["support.running", "support.modified"]
 
 settings.register_profile(
     "seeded",
