@@ -108,6 +108,6 @@ def _winograd(g: Graph, padded: str, weight: np.ndarray, count: Operand) -> str:
 
 
 def _powers(points: int, terms: int) -> np.ndarray:
-    """Evaluates a polynomial of `terms` coefficients at `points` places, the last being infinity."""
+    """Evaluates a polynomial of `terms` coefficients at `points` places, the last at infinity."""
     finite = np.vander(_POINTS[: points - 1], terms, increasing=True)
     return np.vstack([finite, np.eye(terms)[-1]])
