@@ -100,7 +100,7 @@ def _weighed(
             raise UnnamedLabelError
         return Checked(peptide, charges, written)
     ours, tried = peptide.mass, charges or _ALL_CHARGES
-    charge = min(tried, key=lambda z: abs(row.neutral(mass, z) - ours))
+    _, charge = min((abs(row.neutral(mass, z) - ours), z) for z in tried)
     if row.scale(mass, 2) == 2 and not charges:
         charges = (charge,)  # an m/z tells the charge
     gap = _gap(row, mass, peptide, charge)
