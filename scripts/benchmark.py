@@ -9,7 +9,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import constants, images, library, limit, peptides
+from benchmarks import constants, coordinates, images, library, limit, peptides
 from benchmarks.rounds import Setting
 
 from ensembay.build.options import Device
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "limit": limit.matrix_products,
     "peptides": peptides.beside_tensorflow,
     "batching": peptides.beside_no_batching,
+    "coordinates": coordinates.beside_their_makers,
     "images": images.beside_plain_loop,
     "constants": constants.beside_input_and_bls,
     "library": library.client_alone,
@@ -29,6 +30,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)}; default: all")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tensorflow", default="python", metavar="TF_PYTHON")
+    parser.add_argument("--compomics", default="python", help="a Python with deeplc and im2deep")
     parser.add_argument("--device", type=Device, default=Device.CPU)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--max-queue", type=int, default=0, help="256 is like `ensembay serve`")
@@ -44,6 +46,7 @@ def main() -> None:
                 given.device,
                 given.rounds,
                 given.max_queue,
+                given.compomics,
             )
             BENCHMARKS[name](setting)
 

@@ -21,6 +21,7 @@ class Setting:
     device: Device
     rounds: int
     max_queue: int
+    compomics: str = "python"
 
     @property
     def options(self) -> BuildOptions:

@@ -50,7 +50,9 @@ def test_an_answer_does_not_depend_on_its_neighbours(client):
     ("peptide", "reason"),
     [
         ("PEPTIDEK-[UNIMOD:2]", "unsound for a modified C-terminus"),
-        ("[UNIMOD:827]-LGGNEQVTR", "outside the network's range of -75 to 155"),
+        ("GTFIIDW[UNIMOD:354]PAAVIK", "unsound for Nitro on W"),  # its answer is in range
+        ("[UNIMOD:827]-LGGNEQVTR", "unsound for TMPP-Ac on N-term"),
+        ("L[UNIMOD:827]GGNEQVTR", "outside the network's range of -75 to 155"),
         ("PEPTIDEK[+12.3456]", "no composition"),
         ("A" * 61, "length 61 is outside 4-60"),
     ],
@@ -85,7 +87,6 @@ def test_the_largest_request_leaves_little_allocated(client, modified_server):
     ):
         before = allocated()
         assert client.infer(model, request, [output])[output].shape == (7000, 1)
-        print(model, (allocated() - before) / 1e6)
         assert allocated() - before < 400e6
 
 

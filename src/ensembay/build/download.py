@@ -7,12 +7,14 @@ processes, leaves its temporary file behind when it is killed, and hides what a 
 import hashlib
 import logging
 import os
+import shutil
 import ssl
 from contextlib import ExitStack
 from http.client import IncompleteRead
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 
@@ -57,10 +59,16 @@ def download(url: str, checksum: str, target: Path, announcement: str = "") -> N
                     )
                 partial.replace(target)
         except OSError as error:  # which the errors of requests are too
-            raise WeightsUnavailableError(_cause(error)) from error
+            raise WeightsUnavailableError(innermost_cause(error)) from error
 
 
 def _transfer(url: str, path: Path, announcement: str) -> None:
+    if url.startswith("file:"):
+        if announcement:
+            _log.info("%s", announcement)
+        shutil.copyfile(unquote(urlsplit(url).path), path)
+        return
+
     import pooch
 
     with path.open("wb") as file, ExitStack() as bar:
@@ -87,12 +95,12 @@ def _transfer(url: str, path: Path, announcement: str) -> None:
         downloader(url, sink, None)
 
 
-def _cause(error: BaseException) -> str:
+def innermost_cause(error: BaseException) -> str:
     """The innermost reason, as requests wraps it in several layers of its own."""
     if isinstance(error, EnsembayError):
         return error.reason
     if isinstance(error, IncompleteRead) and isinstance(error.partial, int):
         return f"cut off after {error.partial} of {error.partial + (error.expected or 0)} bytes"
     if inner := error.__cause__ or (not error.__suppress_context__ and error.__context__):
-        return _cause(inner)
+        return innermost_cause(inner)
     return getattr(error, "strerror", None) or str(error)

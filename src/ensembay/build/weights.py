@@ -74,8 +74,10 @@ def make_network(model: Model, path: Path, options: BuildOptions) -> onnx.ModelP
     except Exception as error:  # a converter meets files that its author never saw
         if isinstance(error, InputError):
             raise
-        cause = error if isinstance(error, BuildError) else f"{type(error).__name__}: {error}"
-        raise BuildError(f"{model.name} cannot be served from {path}: {cause}") from error
+        failure = f"{model.name} cannot be served from {path}"
+        if isinstance(error, BuildError):
+            raise BuildError(f"{failure}: {error.reason}", fix=error.fix) from error
+        raise BuildError(f"{failure}: {type(error).__name__}: {error}") from error
     return network
 
 
@@ -91,7 +93,10 @@ def halve(model: Model, network: onnx.ModelProto) -> onnx.ModelProto:
 
     spec, converter = _read(model)
     half = convert_float_to_float16(copy.deepcopy(network), keep_io_types=True)
-    OnnxModel.graph_topological_sort(half.graph)
+    try:
+        OnnxModel.graph_topological_sort(half.graph)
+    except RuntimeError as error:  # it puts the casts for a loop's body outside the loop
+        raise BuildError("ONNX Runtime's converter breaks its graph") from error
     converter.verify(Session(half), spec, exact=False)
     return half
 

@@ -9,13 +9,13 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from ensembay.base.files import cache_home
 from ensembay.build import indexes
-from ensembay.build.download import _cause, download, has_checksum
+from ensembay.build.download import download, has_checksum, innermost_cause
 from ensembay.build.options import BuildOptions
 from ensembay.errors import BuildError, WeightsUnavailableError
 
 _TIMEOUT_S = (5, 20)  # to connect, and to answer: a mirror may have to ask its own source first
 _LINK = re.compile(r"""href\s*=\s*["']([^"']+)""", re.IGNORECASE)
-_LOGIN = re.compile(r"(?<=//)[^/\s]*@")
+_LOGIN = re.compile(r"(?<=//)\S*@")
 
 
 def fetch_wheel(name: str, checksum: str, licence: str, options: BuildOptions) -> Path:
@@ -56,17 +56,21 @@ def _download(project: str, checksum: str, licence: str, target: Path) -> None:
             if url := _find(page, target.name):
                 notice = f"Downloading {target.name} from {shown}\nLicence: {licence}"
                 return download(url, checksum, target, notice)
+            causes.append(f"{shown}: not listed")
         except WeightsUnavailableError as error:
             causes.append(f"{shown}: {error}")
-        except (OSError, ValueError) as error:  # which the errors of requests are too
-            causes.append(f"{shown}: {_cause(error)}")
-    raise WeightsUnavailableError(_LOGIN.sub("", ", ".join(causes)) or "no package index lists it")
+        except ValueError:  # its text may quote a part of the password
+            causes.append(f"{shown}: not a valid index")
+        except OSError as error:  # which the errors of requests are too
+            causes.append(f"{shown}: {innermost_cause(error)}")
+    said = ", ".join(_LOGIN.sub("", cause) for cause in causes)
+    raise WeightsUnavailableError(said or "pip or uv is set to use no index")
 
 
 def _find(page: str, name: str) -> str | None:
     """The file's URL, if this page or folder lists it."""
     parts = urlsplit(page)
-    if parts.scheme in ("http", "https"):
+    if is_remote := parts.scheme in ("http", "https"):
         base, html = _get(page)
     else:
         path = Path(unquote(parts.path) if parts.scheme else page).expanduser().absolute()
@@ -76,6 +80,8 @@ def _find(page: str, name: str) -> str | None:
         base, html = listing.as_uri(), listing.read_text("utf-8") if listing.is_file() else ""
     for link in _LINK.findall(html):
         url = urlsplit(urldefrag(urljoin(base, unescape(link))).url)
+        if is_remote and url.scheme == "file":
+            continue
         if unquote(url.path).rpartition("/")[2] == name:
             is_same_host = url[:2] == urlsplit(_LOGIN.sub("", page))[:2]  # only it gets the login
             return (url._replace(netloc=parts.netloc) if is_same_host else url).geturl()

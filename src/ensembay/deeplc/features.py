@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ensembay.deeplc.answers import unsound_sites
 from ensembay.deeplc.peptides import ELEMENTS, LETTERS, PADDING, Peptides
 from ensembay.errors import InputError
 
@@ -23,6 +24,10 @@ def retention_inputs(peptides: Peptides) -> dict[str, np.ndarray]:
         raise InputError(
             "the network's answers are unsound for a modified C-terminus", row=int(row)
         )
+    for row, change, site in peptides.sites:
+        if (change.number, site) in unsound_sites():
+            reason = f"the network's answers are unsound for {change.name} on {site}"
+            raise InputError(reason, row=row)
     first, last = _edges(peptides.atoms, peptides.lengths)
     return _inputs(peptides, last, first, peptides.ends, _residue_counts(peptides))
 

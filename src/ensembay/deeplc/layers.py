@@ -36,12 +36,19 @@ def network(
 ) -> onnx.ModelProto:
     """A graph that sorts its batch by length, and has `compute` make [n, 1] of each chunk.
 
-    So little of the padding is computed, and memory does not grow with the batch.
+    So little of the padding is computed, and memory does not grow with the batch. TensorRT
+    gets the whole batch at full length, as its loops cannot change a tensor's shape.
     """
     g = Graph()
     tokens = g.input([BATCH, MAX_LENGTH], np.int32, TOKENS)
     atoms = g.input([BATCH, MAX_LENGTH, len(ELEMENTS)], name=ATOMS)
     summary = g.input([BATCH, features], name=SUMMARY)
+    if device == Device.TENSORRT:
+        by_position = g.op("Transpose", tokens), g.op("Transpose", atoms, perm=[1, 0, 2])
+        whole = Chunk(*by_position, summary, g.op("Identity", [MAX_LENGTH]))
+        g.output(compute(g, whole), [BATCH, 1], name=output)
+        return g.model()
+
     column = g.op("Gather", summary, np.array(LENGTH_COLUMN), axis=1)
     lengths = g.op("Cast", column, to=onnx.TensorProto.INT64)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensembay.chemistry.peptidoform import Peptidoform
-from ensembay.chemistry.unimod import Modification
+from ensembay.chemistry.unimod import C_TERM, N_TERM, Modification
 from ensembay.errors import InputError, in_row
 
 MIN_LENGTH = 4  # the networks read the first four residues and the last four
@@ -56,6 +56,7 @@ class Peptides:
     lengths: np.ndarray  # [N]
     added: np.ndarray  # float32 [N, 60, 6]: by modifications. An end's count for its residue
     ends: np.ndarray  # float32 [N, 2, 6]: by those of the N-terminus, and of the C-terminus
+    sites: list[tuple[int, Modification, str]]  # each one's row, and its residue or end
 
     @functools.cached_property
     def atoms(self) -> np.ndarray:
@@ -70,16 +71,20 @@ def read_peptides(texts: Sequence[bytes] | np.ndarray) -> Peptides:
         raise InputError(f"send one peptide a row, in the shape [N, 1], not {list(column.shape)}")
     sequences = []
     placed: list[tuple[int, ...]] = []
+    sites = []
     for row, text in enumerate(column.flat):
         with in_row(row):
             peptide = _read(text)
             placed += [(row, at, *_atoms_of(change)) for at, change in peptide.modifications]
         sequences.append(peptide.sequence)
+        if peptide.modifications:
+            places = (N_TERM, *peptide.sequence, C_TERM)
+            sites += [(row, change, places[at]) for at, change in peptide.modifications]
 
     letters = np.array(sequences, f"S{MAX_LENGTH}").view(np.uint8).reshape(-1, MAX_LENGTH)
     lengths = np.count_nonzero(letters, axis=1)
     changes = np.array(placed, int).reshape(-1, 2 + len(ELEMENTS))
-    peptides = Peptides(_TOKENS[letters], lengths, *_spread(changes, lengths))
+    peptides = Peptides(_TOKENS[letters], lengths, *_spread(changes, lengths), sites)
     for row, position, element in np.argwhere(peptides.atoms < 0)[:1]:
         residue = f"{sequences[row][position]}{position + 1}"
         reason = f"a modification takes more {ELEMENTS[element]} from {residue} than it has"

@@ -20,7 +20,6 @@ from ensembay.errors import BuildError
 SETTINGS = ()
 
 _TOLERANCES = {"irt": 0.01, "ccs": 0.05}
-_FP16_FACTOR = 10
 
 
 def locate(spec: Spec, options: BuildOptions) -> Path:
@@ -37,6 +36,8 @@ def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
 
 
 def verify(session: Session, spec: Spec, exact: bool) -> None:
+    if not exact:  # a CPU computes most of such a graph in FP32, so a trial would prove little
+        raise BuildError("its Winograd convolutions would magnify the rounding")
     if not (answers := spec.get("answers")):
         raise BuildError("its weights.toml holds no known answers")
     kind = spec["predicts"]
@@ -46,7 +47,7 @@ def verify(session: Session, spec: Spec, exact: bool) -> None:
     else:
         inputs = mobility_inputs(peptides, np.array([answer["charge"] for answer in answers]))
     for answer, value in zip(answers, session(inputs)[:, 0], strict=True):
-        if not abs(value - answer[kind]) <= _TOLERANCES[kind] * (1 if exact else _FP16_FACTOR):
+        if not abs(value - answer[kind]) <= _TOLERANCES[kind]:
             raise BuildError(
                 f"it fails a known answer: {kind} of {answer['sequence']} is {value:.4f}, "
                 f"but {spec['name']} gives {answer[kind]:.4f}"

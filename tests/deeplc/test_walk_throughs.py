@@ -1,0 +1,35 @@
+"""The phospho and timsTOF libraries of docs/proteomics.md, made by the page's own commands."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, run
+
+BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```\w+\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def words(text):
+    return [float(word) if word[0].isdigit() else word for word in text.split()]
+
+
+@pytest.mark.parametrize("title", ["A phosphopeptide library", "A timsTOF library"])
+def test_the_commands_print_what_the_page_shows(
+    title, data, modified_weights, tmp_path, monkeypatch
+):
+    page = (ROOT / "docs/proteomics.md").read_text()
+    section = page.split(f"\n## {title}\n")[1].split("\n## ")[0]
+    (name, content), (_, commands), (_, shown) = BLOCK.findall(section)
+    (tmp_path / name).write_text(content)
+
+    (weights := tmp_path / "weights").mkdir()
+    for file in [*(data / "weights").iterdir(), *modified_weights.glob("*.whl")]:
+        (weights / file.name).symlink_to(file)
+    monkeypatch.setenv("ENSEMBAY_WEIGHTS", str(weights))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    lines = run("bash", "-ec", commands, cwd=tmp_path).stdout.splitlines()
+
+    table = "\n".join(line for line in lines if "\t" in line)
+    assert words(table) == pytest.approx(words(shown), abs=2e-4), table
