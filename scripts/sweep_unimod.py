@@ -21,6 +21,8 @@ from ensembay.triton.config import read_model
 # What stands before the site, and after it. They elute late, which leaves room to fall.
 HOSTS = [("GTFIID", "PAAVIK"), ("L", "EQVFLDATR"), ("ADVTPADFSEW", "K"), ("VEAL", "NEIAGLLTSPQDR")]
 MAX_FALL = 50  # below both the bare peptide and the one with glycine in the residue's place
+# Nitrated Y comes out too early, but is among the makers' answers that the server must reproduce.
+SERVED = {(354, "Y", "Nitro")}
 
 Probe = tuple[str, str, str]  # modified, bare, and with glycine
 
@@ -63,7 +65,7 @@ def main() -> None:
     modified, bare, glycine = np.array([[irt[text] for text in probe] for _, probe in trials]).T
     is_outside = (modified < IRT_RANGE[0]) | (modified > IRT_RANGE[1])
     is_unsound = is_outside | (modified < np.minimum(bare, glycine) - MAX_FALL)
-    found = sorted({trials[at][0] for at in np.flatnonzero(is_unsound)})
+    found = sorted({trials[at][0] for at in np.flatnonzero(is_unsound)} - SERVED)
     rows = [("unimod", "site", "name"), *found]
     UNSOUND_FILE.write_text("".join("\t".join(map(str, row)) + "\n" for row in rows), "utf-8")
     for title, keys in (("tried", {key for key, _ in trials}), ("unsound", set(found))):
