@@ -102,7 +102,10 @@ def test_predict_fills_mobility_and_skips_an_amidated_row(client, modified_serve
     done = ensembay("predict", table, *flags, "-o", output)
 
     said = " ".join((done.stdout + done.stderr).split())
-    assert "DeepLC_4: the network's answers are unsound for a modified C-terminus" in said
+    assert "that a network refused" in said
+    (skipped,) = tmp_path.glob("*.skipped.tsv")
+    reason = "DeepLC_4: the network's answers are unsound for a modified C-terminus"
+    assert reason in skipped.read_text()
     rows = pd.read_csv(output, sep="\t").drop_duplicates("PeptideSequence")
     assert rows.PeptideSequence.tolist() == [PLAIN, "GTFIISPAAVIK"]
     irt = client.irt([PLAIN, phospho], model="DeepLC_4")
