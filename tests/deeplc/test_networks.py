@@ -59,6 +59,7 @@ def test_a_converters_fix_stays_a_field(make, monkeypatch):
 
 @pytest.mark.parametrize("core", CORES)
 @pytest.mark.parametrize(("device", "loops"), [(Device.CUDA, 1), (Device.TENSORRT, 0)])
+@pytest.mark.slow
 def test_the_gpu_graphs_give_the_known_answers(make, core, device, loops):
     nodes = make(bundled_models() / core, device).graph.node
     assert [node.op_type for node in nodes].count("Loop") == loops

@@ -74,6 +74,7 @@ def test_the_server_itself_refuses_a_charge(modified_server):
     assert "row 1: charge 7 is outside 1-6" in reply["error"]
 
 
+@pytest.mark.slow
 def test_the_largest_request_leaves_little_allocated(client, modified_server):
     def allocated():
         return sum(map(_private_bytes, modified_server.descendants()))
