@@ -12,6 +12,8 @@ class Provenance:
     name: str
     models: Models
     settings: Mapping[str, object] = field(default_factory=dict)
+    minutes: bool = False
+    """Whether the `irt` values are a lab's calibrated minutes, and not the model's own scale."""
 
     @property
     def predicted_by(self) -> str:
