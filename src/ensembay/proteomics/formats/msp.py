@@ -1,4 +1,4 @@
-"""NIST's MSP format, with the comment keys that Skyline and DIA-NN read."""
+"""NIST's MSP format, with the comment keys that Skyline reads."""
 
 from collections.abc import Iterable
 from typing import BinaryIO
@@ -7,19 +7,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensembay.chemistry.peptidoform import Peptidoform
-from ensembay.proteomics.formats import spelling, text
+from ensembay.proteomics.formats import limits, spelling, text
 from ensembay.proteomics.formats.provenance import Provenance
 from ensembay.proteomics.library import LibraryBatch
+
+# Skyline and OpenMS look for these anywhere in a comment, between quotes too.
+_KEY = r"(?i) ((?:Mods|iRT|RetentionTime|RTINSECONDS|Nreps|Tfratio|Inst)=)"
+_SEPARATORS = frozenset(' ,/"')  # a name that holds one is written as its mass
+_DECOY_NOTE = "MSP has no standard mark for decoys, and Skyline takes these for targets."
 
 
 def write_msp(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Provenance) -> None:
     """MSP has no header, so every entry names the models."""
-    for batch in batches:
+    for batch in limits.noting_decoys(batches, _DECOY_NOTE):
         precursors = batch.precursors
+        key, scale = (" RTINSECONDS=", 60) if provenance.minutes else (" iRT=", 1)
         comment = text.join(
             text.join("Parent=", text.decimals(batch.precursor_mz, 5)),
             text.join(" Mods=", spelling.of_modified(precursors.peptides, _modifications, "0")),
-            text.join(" iRT=", text.decimals(batch.irt, 3)),
+            text.join(key, text.decimals(batch.irt * scale, 3)),
+            text.labelled(" IonMobility=", text.decimals(batch.mobility, 4), ""),
             text.labelled(" NCE=", text.decimals(precursors.energies, 2), ""),
             text.labelled(' Protein="', _quotable(precursors.proteins), '"'),
             text.labelled(' Gene="', _quotable(precursors.genes), '"'),
@@ -43,10 +50,12 @@ def _modifications(peptide: Peptidoform) -> str:
     parts = []
     for position, modification in peptide.modifications:
         index = min(max(position, 1), len(peptide)) - 1
-        parts.append(f"/{index},{peptide.sequence[index]},{modification.name}")
+        name = modification.name if _SEPARATORS.isdisjoint(modification.name) else None
+        parts.append(f"/{index},{peptide.sequence[index]},{name or f'{modification.mass:+.5f}'}")
     return f"{len(parts)}{''.join(parts)}"
 
 
 def _quotable(names: list[str]) -> pa.Array:
-    """MSP cannot escape a quote."""
-    return pc.replace_substring(pa.array(names, pa.string()), '"', "'")
+    """MSP cannot escape a quote or a key."""
+    column = pc.replace_substring(pa.array(names, pa.string()), '"', "'")
+    return pc.replace_substring_regex(column, _KEY, r"_\1")

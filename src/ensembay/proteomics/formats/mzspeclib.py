@@ -15,6 +15,10 @@ from ensembay.proteomics.library import LibraryBatch
 _ORIGIN = "MS:1003072|spectrum origin type="
 _PREDICTED = "MS:1003074|predicted spectrum\n"
 _DECOY = "MS:1003195|unnatural peptidoform decoy spectrum\n"
+_UNIT = "UO:0000000|unit"
+_APPROXIMATE = (
+    "[3]MS:1003275|other attribute name=approximate\n[3]MS:1003276|other attribute value=1\n"
+)
 
 
 def write_mzspeclib(
@@ -23,7 +27,7 @@ def write_mzspeclib(
     file.write(_header(provenance).encode())
     written = 0
     for batch in batches:
-        text.write_lines(file, _entries(batch, written))
+        text.write_lines(file, _entries(batch, written, provenance.minutes))
         written += len(batch.precursors)
 
 
@@ -44,7 +48,7 @@ def _header(provenance: Provenance) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _entries(batch: LibraryBatch, written: int) -> pa.Array:
+def _entries(batch: LibraryBatch, written: int, minutes: bool) -> pa.Array:
     precursors = batch.precursors
     charges = text.integers(precursors.charges)
     ions = text.join(pa.array(precursors.peptides, pa.string()), "/", charges)
@@ -57,7 +61,9 @@ def _entries(batch: LibraryBatch, written: int) -> pa.Array:
         _term("MS:1000744|selected ion m/z", mz),
         _term("MS:1000041|charge state", charges),
         _term("MS:1000138|normalized collision energy", text.decimals(precursors.energies, 2)),
-        _term("MS:1000896|normalized retention time", text.decimals(batch.irt, 3)),
+        _retention(text.decimals(batch.irt, 3), minutes),
+        _mobility(text.decimals(batch.mobility, 4)),
+        pc.if_else(precursors.approximate, _APPROXIMATE, ""),
         _term("MS:1003059|number of peaks", text.integers(batch.peak_counts)),
         "<Analyte=1>\n",
         _term("MS:1003270|proforma peptidoform ion notation", ions),
@@ -74,6 +80,18 @@ def _entries(batch: LibraryBatch, written: int) -> pa.Array:
 
 def _term(term: str, values: pa.Array) -> pa.Array:
     return text.labelled(f"{term}=", values, "\n")
+
+
+def _retention(values: pa.Array, minutes: bool) -> pa.Array:
+    if not minutes:
+        return _term("MS:1000896|normalized retention time", values)
+    unit = f"\n[1]{_UNIT}=UO:0000031|minute\n"
+    return text.labelled("[1]MS:1000894|retention time=", values, unit)
+
+
+def _mobility(values: pa.Array) -> pa.Array:
+    unit = f"\n[2]{_UNIT}=MS:1002814|volt-second per square centimeter\n"
+    return text.labelled("[2]MS:1002815|inverse reduced ion mobility=", values, unit)
 
 
 def _proteins(names: str) -> str:

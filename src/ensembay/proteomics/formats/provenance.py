@@ -30,4 +30,6 @@ class Provenance:
             "software": f"ensembay {version('ensembay')}",
             "intensity model": label(self.models.intensity),
             "irt model": label(self.models.irt),
+            "retention scale": "minutes" if self.minutes else "the irt model's own",
+            **({"mobility model": self.models.mobility} if self.models.mobility else {}),
         } | settings

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensembay.chemistry.peptidoform import Peptidoform
+from ensembay.proteomics.formats import text
 
 
 def letters(peptides: list[str]) -> pa.Array:
@@ -19,7 +20,13 @@ def with_unimod_numbers(peptides: list[str]) -> pa.Array:
     return pc.replace_substring_regex(column, r"\[UNIMOD(:\d+)\]", r"(UniMod\1)")
 
 
+def for_alphabase(peptides: list[str]) -> pa.Array:
+    """_(UniMod:1)ASK_(UniMod:2): alphabase finds the ends by MaxQuant's underscores."""
+    column = text.join("_", with_unimod_numbers(peptides), "_")
+    return pc.replace_substring_regex(column, r"\.([(\[].*)_$", r"_\1")
+
+
 def of_modified(peptides: list[str], spell: Callable[[Peptidoform], str], plain: str) -> pa.Array:
     """`spell` of each peptide that has a modification, and `plain` for the others."""
-    texts = {text: spell(Peptidoform.read(text)) for text in set(peptides) if "[" in text}
+    texts = {each: spell(Peptidoform.read(each)) for each in set(peptides) if "[" in each}
     return pa.array([texts.get(peptide, plain) for peptide in peptides], pa.string())

@@ -1,7 +1,7 @@
-"""The library as a table with one row for each peak: DIA-NN's and FragPipe's TSV, and Parquet."""
+"""The library as a table with one row for each peak: FragPipe's columns, as TSV or Parquet."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import BinaryIO
 
@@ -11,15 +11,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ensembay.prosit.fragments import ION_CHARGES, ION_NUMBERS, ION_TYPES, SLOT_COUNT
-from ensembay.proteomics.formats import spelling, text
+from ensembay.proteomics.formats import limits, spelling, text
 from ensembay.proteomics.formats.provenance import Provenance
 from ensembay.proteomics.library import LibraryBatch
 
 _PRECURSOR, _ION, _PEAK = "precursor", "ion", "peak"
+_Column = tuple[str, str, int | None]
 
 # Each column, what it depends on, and its decimal places in text. The first 16 are FragPipe's.
 # mzspeclib needs the next two.
-_COLUMNS = [
+_COLUMNS: list[_Column] = [
     ("PrecursorMz", _PRECURSOR, 5),
     ("ProductMz", _PEAK, 4),
     ("Annotation", _ION, None),
@@ -43,28 +44,48 @@ _COLUMNS = [
     ("PredictedBy", _PRECURSOR, None),
     ("Approximate", _PRECURSOR, None),
 ]
+_UNIT = ("RetentionTimeUnit", _PRECURSOR, None)
 _USERS_TEXT = ("ProteinId", "GeneName")
+_DECOY_NOTE = (
+    "DIA-NN advises against decoys in a library. "
+    "alphabase and alphaDIA take these for targets, unless the name ends in .alphabase.tsv."
+)
 
 _ANNOTATIONS = list(map("{}{}^{}".format, ION_TYPES, ION_NUMBERS, ION_CHARGES))
 
 
 def write_tsv(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Provenance) -> None:
-    names = [name for name, _, _ in _COLUMNS]
-    file.write("\t".join(names).encode() + b"\n")
-    for batch in batches:
-        values = _values(batch, provenance)
-        cells = {name: _cells(name, values[name], places) for name, _, places in _COLUMNS}
-        cells[names[-1]] = text.join(cells[names[-1]], "\n")
-        # Neighbouring columns of one precursor or ion are joined before they are repeated.
-        runs = [
-            _per_peak(text.join(*(cells[name] for name, _, _ in run), separator="\t"), kind, batch)
-            for kind, run in groupby(_COLUMNS, key=lambda column: column[1])
-        ]
-        text.write_lines(file, text.join(*runs, separator="\t"))
+    batches = limits.noting_decoys(batches, _DECOY_NOTE)
+    _write_text(file, batches, _columns(provenance), lambda batch: _values(batch, provenance))
+
+
+def write_alphabase(
+    file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Provenance
+) -> None:
+    """The TSV, but with the only decoy mark that alphabase knows. Other readers fail on it."""
+
+    def values(batch: LibraryBatch) -> dict[str, pa.Array]:
+        usual = _values(batch, provenance)
+        return usual | {
+            "ModifiedPeptideSequence": spelling.for_alphabase(batch.precursors.peptides),
+            "decoy": pc.if_else(batch.precursors.decoys, "-", "0"),
+            "IsDecoy": usual["decoy"],
+        }
+
+    columns = [*_columns(provenance), ("IsDecoy", _PRECURSOR, None)]
+    _write_text(file, limits.one_spectrum_each(batches, "alphabase"), columns, values)
 
 
 def write_parquet(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Provenance) -> None:
-    tables = (as_table(batch, provenance) for batch in batches)
+    def table(batch: LibraryBatch) -> pa.Table:
+        values, columns = _values(batch, provenance), _columns(provenance)
+        return pa.table({name: _per_peak(values[name], kind, batch) for name, kind, _ in columns})
+
+    write_tables(file, map(table, limits.noting_decoys(batches, _DECOY_NOTE)), provenance)
+
+
+def write_tables(file: BinaryIO, tables: Iterator[pa.Table], provenance: Provenance) -> None:
+    """As Parquet, with the provenance in its metadata."""
     first = next(tables)
     schema = first.schema.with_metadata({"ensembay": json.dumps(provenance.record())})
     with pq.ParquetWriter(file, schema) as writer:
@@ -73,9 +94,28 @@ def write_parquet(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: P
             writer.write_table(table)
 
 
-def as_table(batch: LibraryBatch, provenance: Provenance) -> pa.Table:
-    values = _values(batch, provenance)
-    return pa.table({name: _per_peak(values[name], kind, batch) for name, kind, _ in _COLUMNS})
+def _columns(provenance: Provenance) -> list[_Column]:
+    return [*_COLUMNS, _UNIT] if provenance.minutes else _COLUMNS
+
+
+def _write_text(
+    file: BinaryIO,
+    batches: Iterable[LibraryBatch],
+    columns: list[_Column],
+    values_of: Callable[[LibraryBatch], dict[str, pa.Array]],
+) -> None:
+    names = [name for name, _, _ in columns]
+    file.write("\t".join(names).encode() + b"\n")
+    for batch in batches:
+        values = values_of(batch)
+        cells = {name: _cells(name, values[name], places) for name, _, places in columns}
+        cells[names[-1]] = text.join(cells[names[-1]], "\n")
+        # Neighbouring columns of one precursor or ion are joined before they are repeated.
+        runs = [
+            _per_peak(text.join(*(cells[name] for name, _, _ in run), separator="\t"), kind, batch)
+            for kind, run in groupby(columns, key=lambda column: column[1])
+        ]
+        text.write_lines(file, text.join(*runs, separator="\t"))
 
 
 def _values(batch: LibraryBatch, provenance: Provenance) -> dict[str, pa.Array]:
@@ -109,6 +149,7 @@ def _values(batch: LibraryBatch, provenance: Provenance) -> dict[str, pa.Array]:
         "CollisionEnergy": energies,
         "PredictedBy": pa.repeat(provenance.predicted_by, len(precursors)),
         "Approximate": pa.array(precursors.approximate.astype(np.int32)),
+        "RetentionTimeUnit": pa.repeat("minute", len(precursors)),
     }
 
 
