@@ -1,6 +1,7 @@
 """`ensembay predict`, `ensembay library` and `ensembay.predict`, against the real server."""
 
 import json
+import re
 import signal
 import subprocess
 
@@ -103,6 +104,20 @@ def test_bad_input_leaves_an_earlier_library_alone(server, table, tmp_path):
     assert output.read_text() == "earlier"
     assert {path.name for path in tmp_path.iterdir()} == {"out.msp", "table.csv"}
     assert "is the input" in ensembay("predict", output, "-o", output, status=1).stderr
+
+
+def test_a_networks_refusal_is_listed_or_fails_the_run(modified_server, tmp_path):
+    (table := tmp_path / "t.txt").write_text("GTFIIDPGF-[Amidated]/2\nAVS[Phospho]TYLR/2")
+    output, server = tmp_path / "out.msp", ("--url", modified_server.grpc)
+    line = "predict", table, "-o", output, *server, "--model", "starter_intensity", "--approximate"
+    assert "GTFIIDPGF-[UNIMOD:2]/2: DeepLC_4" in ensembay(*line, "--strict", status=1).stderr
+    assert not output.exists()
+
+    assert "skipped 1 precursor that a network refused" in ensembay(*line, "--mobility").stderr
+    skipped = pd.read_csv(tmp_path / "out.msp.skipped.tsv", sep="\t")
+    assert list(skipped.peptide) == ["GTFIIDPGF-[UNIMOD:2]"]
+    [comment] = re.findall("Comment: .*", output.read_text())
+    assert re.search(r"Phospho .* IonMobility=0\.\d+ .* Approximate=1 .*DeepLC_4", comment)
 
 
 def test_only_a_default_model_falls_back(table, tmp_path):

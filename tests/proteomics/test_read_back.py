@@ -36,7 +36,7 @@ PEPTIDES = {
     "[UNIMOD:737]-TVSYLGK[UNIMOD:737]": (True, "TMT10plex@Any_N-term;TMT10plex@K", "0;7"),
     "[UNIMOD:1]-M[UNIMOD:35]DEVTR": (True, "Acetyl@Any_N-term;Oxidation@M", "0;1"),
     "YILAGVENSK[UNIMOD:259]": (False, "Label:13C(6)15N(2)@K", "10"),
-    "GTFIIDPGF-[UNIMOD:2]": (True, "Amidated@Any_C-term", "-1"),
+    "GTFIIDPGF-[UNIMOD:2]": (True, "Amidated@Protein_C-term", "-1"),
     "LTVQENGGR": (False, "", ""),
 }
 COUNT = len(PEPTIDES)
@@ -81,7 +81,7 @@ def others(spectrum):
 @pytest.mark.parametrize("ending", ["alphabase.tsv", "tsv", "parquet", "diann.parquet"])
 def test_alphabase(tmp_path, ending):
     is_its_own = ending == "alphabase.tsv"
-    peptides = [each for each in PEPTIDES if is_its_own or "-[" not in each]
+    peptides = list(PEPTIDES)[: COUNT if is_its_own else -2]  # not the amide and the decoy
     batch = write(path := tmp_path / f"t.{ending}", peptides)
     library = LibraryReaderBase()
     library.import_file(str(path))
@@ -250,8 +250,10 @@ def test_spectra_that_a_reader_would_merge_are_refused(tmp_path, ending):
         write(tmp_path / f"t.{ending}", ["AAK", "AAK"])
 
 
-@pytest.mark.parametrize(("ending", "reader"), [("tsv", "alphabase"), ("msp", "Skyline")])
-def test_a_note_names_who_misses_the_decoy_mark(tmp_path, caplog, ending, reader):
+@pytest.mark.parametrize(
+    ("ending", "reader"), [("tsv", "alphabase"), ("msp", "Skyline"), ("diann.parquet", "DIA-NN")]
+)
+def test_a_note_names_the_readers_that_decoys_trouble(tmp_path, caplog, ending, reader):
     with caplog.at_level(logging.INFO, "ensembay"):
         write(tmp_path / f"t.{ending}", ["AAK"])
         assert not caplog.text

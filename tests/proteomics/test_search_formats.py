@@ -102,6 +102,12 @@ def test_alphabase_sites(tmp_path):
     assert found.skipped == ["a modification is on M1, which AMK lacks"]
 
 
+def test_a_pin_file_saved_by_a_spreadsheet_keeps_its_further_proteins(tmp_path):
+    clean = read(tmp_path / "t.pin", PIN).batch.proteins
+    assert ";" in clean[0]
+    assert read(tmp_path / "t.pin", PIN.replace("\n", "||\n")).batch.proteins == clean
+
+
 def test_a_pin_files_spectra(tmp_path):
     path = tmp_path / "t.pin"
     assert read(path, PIN).batch.proteins == ["P1;P2"]

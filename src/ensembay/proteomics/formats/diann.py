@@ -16,6 +16,7 @@ _EVERY_FRAGMENT, _FIRST_FRAGMENT = 1, 16  # bits of `Flags`
 
 
 def write_diann(file: BinaryIO, batches: Iterable[LibraryBatch], provenance: Provenance) -> None:
+    batches = limits.noting_decoys(batches, "DIA-NN advises against decoys in a library.")
     write_tables(file, map(_table, limits.one_spectrum_each(batches, "DIA-NN")), provenance)
 
 

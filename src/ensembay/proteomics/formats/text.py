@@ -53,8 +53,9 @@ def peak_lists(batch: LibraryBatch, annotation: str) -> pa.Array:
     """For each precursor, a line for each peak: m/z, intensity and `annotation` of y3 or b5^2."""
     names = pa.array([f"{annotation.format(name)}\n" for name in _ION_NAMES]).take(batch.slot)
     lines = join(decimals(batch.mz, 4), decimals(batch.intensity, 6), names, separator="\t")
-    starts = np.append(0, batch.peak_counts.cumsum()).astype(np.int32)
-    return pc.binary_join(pa.ListArray.from_arrays(starts, lines), "")
+    _, offsets, data = lines.buffers()  # the lines lie end to end, so nothing is copied
+    starts = np.frombuffer(offsets, np.int32)[np.append(0, batch.peak_counts.cumsum())]
+    return pa.StringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), data)
 
 
 def write_lines(file: BinaryIO, lines: pa.Array) -> None:

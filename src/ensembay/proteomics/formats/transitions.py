@@ -46,6 +46,7 @@ _COLUMNS: list[_Column] = [
 ]
 _UNIT = ("RetentionTimeUnit", _PRECURSOR, None)
 _USERS_TEXT = ("ProteinId", "GeneName")
+_SELDOM_REPEATED = ("ProductMz", "LibraryIntensity", "Product.Mz", "Relative.Intensity")
 _DECOY_NOTE = (
     "DIA-NN advises against decoys in a library. "
     "alphabase and alphaDIA take these for targets, unless the name ends in .alphabase.tsv."
@@ -88,7 +89,8 @@ def write_tables(file: BinaryIO, tables: Iterator[pa.Table], provenance: Provena
     """As Parquet, with the provenance in its metadata."""
     first = next(tables)
     schema = first.schema.with_metadata({"ensembay": json.dumps(provenance.record())})
-    with pq.ParquetWriter(file, schema) as writer:
+    repeating = [name for name in schema.names if name not in _SELDOM_REPEATED]
+    with pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)

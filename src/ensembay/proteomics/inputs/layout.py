@@ -43,6 +43,8 @@ class Layout:
     def rows(self, numbered: Iterable[tuple[int, Sequence[str]]]) -> Iterator[Row]:
         """Empty rows and repeated headers are dropped."""
         width, pick = len(self.header), operator.itemgetter(*self.used)
+        if self.is_percolators:  # a spreadsheet pads the header to the longest list of proteins
+            width = max(*self.used, *(i for i, name in enumerate(self.keys) if name)) + 1
         before, row = None, Row(0, "")
         for line, cells in numbered:
             if cells == self.header or not any(map(str.strip, cells)):
