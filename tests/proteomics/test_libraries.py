@@ -70,6 +70,8 @@ def test_a_table_becomes_a_library(server, table, tmp_path):
 def test_mzspeclib_reads_the_same_peaks(
     server, table, tmp_path, offline_vocabularies, ending, reader
 ):
+    if reader == "msp":  # it cuts Skyline's name for a heavy label at the colon
+        table.write_text(TABLE.replace("[UNIMOD:267]", ""))
     output = tmp_path / f"out.{ending}"
     ensembay("predict", table, "-o", output, "--top", 8, *on(server))
     with pytest.warns(UserWarning, match="skipped 2"):
