@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,19 @@ class Detections:
         rows = np.flatnonzero(np.isin(self.classes, list(classes)))
         names = [self.names[row] for row in rows]
         return Detections(self.boxes[rows], self.scores[rows], self.classes[rows], names)
+
+    def to_supervision(self) -> Any:
+        """A copy as a `supervision.Detections`, with the names in `data["class_name"]`."""
+        try:
+            import supervision
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError(f"{error}; run pip install supervision") from error
+        return supervision.Detections(
+            xyxy=self.boxes.copy(),
+            confidence=self.scores.copy(),
+            class_id=self.classes.astype(int),
+            data={"class_name": np.array(self.names, str)},
+        )
 
 
 class DetectionClient(Connection):

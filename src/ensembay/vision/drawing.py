@@ -13,7 +13,13 @@ _GOLDEN_RATIO = 0.618034  # steps round the colour wheel, so that neighbouring c
 
 
 def draw_detections(source: bytes, found: Detections, target: Path) -> None:
-    """Save the image file `source` as the JPEG `target`, with the best objects on top."""
+    """Save the image file `source` as the JPEG `target`, with its objects."""
+    with whole_file(target) as partial:
+        drawn(source, found).save(partial, "JPEG", quality=90)
+
+
+def drawn(source: bytes, found: Detections) -> Image.Image:
+    """The image file `source`, upright, with the best objects on top."""
     picture = Image.fromarray(decode(source))
     pen = ImageDraw.Draw(picture)
     line = max(round(max(picture.size) / 500), 2)
@@ -29,5 +35,4 @@ def draw_detections(source: bytes, found: Detections, target: Path) -> None:
         left, top = max(min(x1, picture.width - width), 0), max(y1 - height, 0)
         pen.rectangle((left, top, left + width, top + height), fill=colour)
         pen.text((left + line, top), label, fill="black", font=font)
-    with whole_file(target) as partial:
-        picture.save(partial, "JPEG", quality=90)
+    return picture

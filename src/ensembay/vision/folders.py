@@ -1,14 +1,15 @@
-"""Find the images under the paths that a user names, and a place for each one's picture."""
+"""Find the images and videos under the paths that a user names, and a place for each one's picture."""
 
 import hashlib
 import logging
 import os
 import stat
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ensembay.base.words import counted
 from ensembay.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -16,6 +17,13 @@ logger = logging.getLogger(__name__)
 _ENDINGS = {
     f".{ending}"
     for ending in "jpg jpeg jfif mpo png apng webp tif tiff bmp gif ppm pgm pbm pnm".split()  # noqa: SIM905
+}
+_VIDEO_ENDINGS = {
+    f".{ending}"
+    for ending in (
+        *("mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "ts", "mts", "m2ts", "mpg", "mpeg"),
+        *("flv", "wmv", "asf", "ogv", "mxf", "h264", "264", "h265", "265", "hevc", "y4m"),
+    )
 }
 _MAX_NAME_BYTES = 255
 
@@ -27,7 +35,11 @@ class Images:
     left: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
 
 
-def find_images(paths: Iterable[Path], draw: Path | None) -> Images:
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in _VIDEO_ENDINGS
+
+
+def find_images(paths: Iterable[Path], draw: Path | None, videos: bool = True) -> Images:
     """A file that is named is always tried. The `draw` folder is not searched."""
     images, drawn = Images(), _real(draw) if draw else None
     for path in paths:
@@ -40,8 +52,26 @@ def find_images(paths: Iterable[Path], draw: Path | None) -> Images:
             images.names.setdefault(path, Path(path.name))
             continue
         for file in sorted(_walk(path, drawn, images.left)):
-            images.names.setdefault(file, file.relative_to(path))
+            if is_video(file) and not videos:
+                images.left["with a video's ending"].append(file)
+            else:
+                images.names.setdefault(file, file.relative_to(path))
     return images
+
+
+def require_images(images: Images, paths: Iterable[Path]) -> Images:
+    """Log what was left, and refuse a search that found nothing."""
+    for reason, left in images.left.items():
+        logger.warning(
+            "ignored %s %s: %s", counted(len(left), "entry", "entries"), reason, few(left)
+        )
+    if not images.names:
+        raise InputError(f"there are no images in {', '.join(map(str, paths))}")
+    return images
+
+
+def few(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:3])) + (", ..." if items[3:] else "")
 
 
 def _real(path: Path) -> Path:
@@ -88,7 +118,8 @@ def _why_left(path: Path) -> str | None:
         return None
     if not stat.S_ISREG(mode):
         return "of a special kind (a pipe, socket or device)"
-    return None if path.suffix.lower() in _ENDINGS else "without an image's ending"
+    is_known = path.suffix.lower() in _ENDINGS or is_video(path)
+    return None if is_known else "without an image's ending"
 
 
 class PictureNames:
@@ -101,14 +132,14 @@ class PictureNames:
         self._names, self._folder = images.names, folder
         self._taken: set[Path] = set()
 
-    def take(self, path: Path, page: int) -> Path:
+    def take(self, path: Path, page: int, ending: str = ".jpg") -> Path:
         name, mark = self._names[path], f".page{page}" if page > 1 else ""
         folder, number = self._folder / name.parent, 1
-        plain = folder / f"{name.stem}{mark}.boxes.jpg"
-        picture = folder / _fitted(name.stem, f"{mark}.boxes.jpg")
+        plain = folder / f"{name.stem}{mark}.boxes{ending}"
+        picture = folder / _fitted(name.stem, f"{mark}.boxes{ending}")
         while picture in self._taken:
             number += 1
-            picture = folder / _fitted(name.stem, f"{mark}.{number}.boxes.jpg")
+            picture = folder / _fitted(name.stem, f"{mark}.{number}.boxes{ending}")
         self._taken.add(picture)
         if picture != plain:
             logger.info("The picture of %s is %s", path, picture)

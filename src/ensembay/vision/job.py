@@ -1,25 +1,25 @@
-"""The whole detection job: from the paths that a user names to a line for each image."""
+"""The whole detection job: from the paths that a user names to a line for each image or frame."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from ensembay.base.files import require_writable, whole_file
+from ensembay.base.progress import Display
 from ensembay.base.words import counted
 from ensembay.errors import InputError
 from ensembay.server.target import Target
 from ensembay.vision.client import DetectionClient
-from ensembay.vision.folders import Images, find_images
-from ensembay.vision.results import Result, writer_for
+from ensembay.vision.folders import Images, find_images, is_video, require_images
+from ensembay.vision.labels import LabelFolder
+from ensembay.vision.results import Result, write_coco, writer_for
 from ensembay.vision.settings import DetectionSettings
 from ensembay.vision.survey import survey
+from ensembay.yolo.boxes import MAX_DETECTIONS
 
 logger = logging.getLogger(__name__)
-
-# Hands the files out again, and may show how many were taken.
-Tracker = Callable[[list[Path]], AbstractContextManager[Iterable[Path]]]
 
 
 def detect_files(
@@ -27,42 +27,38 @@ def detect_files(
     output: Path | TextIO,
     settings: DetectionSettings,
     target: Target,
-    track: Tracker = nullcontext,
+    display: Display,
 ) -> None:
-    """Search the images in `paths`. A path's ending sets the format; a stream gets JSON Lines.
+    """Search the files in `paths`. A path's ending sets the format; a stream gets JSON Lines.
 
     What can be refused without a server is refused before one starts.
     """
     path = output if isinstance(output, Path) else None
     write = writer_for(path)
-    if settings.draw:
-        _require_folder(settings.draw, path)
-    images = _images(paths, settings.draw)
+    for flag, folder in ("--draw", settings.draw), ("--labels", settings.labels):
+        if folder:
+            _require_folder(flag, folder, path)
+    images = require_images(find_images(paths, settings.draw, write is not write_coco), paths)
+    video = next(filter(is_video, images.names), None)
+    if video and write is write_coco:
+        raise InputError(f"COCO results cannot hold the frames of {video}", fix="end -o in .jsonl")
+    if settings.stride > 1 and not video:
+        raise InputError("--stride passes over frames, but there is no video", fix="leave it out")
+    labels = LabelFolder(settings.labels, images) if settings.labels else None
     with (
         _opened(output) as file,
         target.serving([settings.model]) as url,
         DetectionClient(url) as client,
     ):
         class_names = client.class_names(settings.model)
-        with track(list(images.names)) as files:
-            found = survey(client, files, images, settings)
-            write(file, _counted(found, len(images.names)), class_names)
+        found = _counted(survey(client, images, settings, display), images)
+        write(file, labels.writing(found, class_names) if labels else found, class_names)
 
 
-def _require_folder(draw: Path, output: Path | None) -> None:
-    require_writable(draw / "picture.jpg")
-    if output and draw.absolute().is_relative_to(output.absolute()):
-        raise InputError(f"--output {output} is a file, so --draw {draw} cannot be a folder")
-
-
-def _images(paths: Sequence[Path], draw: Path | None) -> Images:
-    images = find_images(paths, draw)
-    for reason, left in images.left.items():
-        shown = ", ".join(map(str, left[:3])) + (", ..." if left[3:] else "")
-        logger.warning("ignored %s %s: %s", counted(len(left), "entry", "entries"), reason, shown)
-    if not images.names:
-        raise InputError(f"there are no images in {', '.join(map(str, paths))}")
-    return images
+def _require_folder(flag: str, folder: Path, output: Path | None) -> None:
+    require_writable(folder / "picture.jpg" if flag == "--draw" else folder / "labels.txt")
+    if output and folder.absolute().is_relative_to(output.absolute()):
+        raise InputError(f"--output {output} is a file, so {flag} {folder} cannot be a folder")
 
 
 @contextmanager
@@ -74,13 +70,24 @@ def _opened(output: Path | TextIO) -> Iterator[TextIO]:
         yield output
 
 
-def _counted(found: Iterable[Result], total: int) -> Iterator[Result]:
-    read, pages, objects = set(), 0, 0
+def _counted(found: Iterable[Result], images: Images) -> Iterator[Result]:
+    read, full, pages, frames, objects = set(), set(), 0, 0, 0
     for result in found:
         read.add(result.path)
-        pages, objects = pages + 1, objects + len(result.found)
+        pages, frames = pages + (not result.frame), frames + bool(result.frame)
+        objects += len(result.found)
+        if result.is_full and (result.path, result.page) not in full:  # once for a video
+            full.add((result.path, result.page))
+            place = f", page {result.page}" if result.page else ""
+            place = f", first in frame {result.frame.number}," if result.frame else place
+            message = "%s%s may hold more than the %d objects reported"
+            logger.warning(message, result.path, place, MAX_DETECTIONS)
         yield result
+    videos, read_videos = sum(map(is_video, images.names)), sum(map(is_video, read))
+    stills, read_stills = len(images.names) - videos, len(read) - read_videos
     if not read:
-        raise InputError("no image could be read")
-    in_pages = f", which have {pages:,} pages" if pages > len(read) else ""
-    logger.info("%s", f"Found {objects:,} objects in {len(read):,} of {total:,} images{in_pages}.")
+        raise InputError(f"no {'image' if stills else 'video'} could be read")
+    in_pages = f", which have {pages:,} pages" if pages > read_stills else ""
+    places = [f"{read_stills:,} of {stills:,} images{in_pages}"] * bool(stills)
+    places += [f"{counted(frames, 'frame')} of {read_videos:,} of {videos:,} videos"] * bool(videos)
+    logger.info("%s", f"Found {objects:,} objects in {', and in '.join(places)}.")

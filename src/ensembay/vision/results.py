@@ -9,6 +9,7 @@ from typing import NamedTuple, TextIO
 
 from ensembay.errors import InputError
 from ensembay.vision.client import Detections
+from ensembay.vision.pages import Frame, Size
 from ensembay.yolo import coco
 
 logger = logging.getLogger(__name__)
@@ -18,6 +19,9 @@ class Result(NamedTuple):
     path: Path
     page: int | None  # from 1, in a file that has several
     found: Detections
+    size: Size | None = None
+    frame: Frame | None = None  # in a video
+    is_full: bool = False  # whether the server gave as many objects as it can
 
 
 Results = Iterable[Result]
@@ -25,13 +29,17 @@ Writer = Callable[[TextIO, Results, Sequence[str]], None]
 
 
 def write_json_lines(file: TextIO, results: Results, class_names: Sequence[str]) -> None:
-    """One line for each image or page, also for one in which nothing was found."""
-    for path, page, found in results:
+    """One line for each image, page or frame, also for one in which nothing was found."""
+    for path, page, found, size, frame, _ in results:
         objects = [
             {"box": _rounded(box), "score": round(score, 5), "class": number, "name": name}
             for box, score, number, name in _objects(found)
         ]
-        file.write(json.dumps({"image": str(path), **_page(page), "detections": objects}) + "\n")
+        line: dict[str, object] = {"image": str(path), **_page(page)}
+        if frame:
+            line |= {"frame": frame.number, "time": round(frame.time, 6)}
+        line |= {"width": size and size.width, "height": size and size.height}
+        file.write(json.dumps(line | {"detections": objects}) + "\n")
 
 
 def write_coco(file: TextIO, results: Results, class_names: Sequence[str]) -> None:
@@ -41,7 +49,7 @@ def write_coco(file: TextIO, results: Results, class_names: Sequence[str]) -> No
     image_ids = _image_ids({result.path for result in results})
     separator = "\n"
     file.write("[")
-    for path, page, found in results:
+    for path, page, found, *_ in results:
         image_id = f"{_path_id(path)}#page={page}" if page and page > 1 else image_ids[path]
         for (x1, y1, x2, y2), score, number, _ in _objects(found):
             entry = {"image_id": image_id, "category_id": ids[number], "score": round(score, 5)}

@@ -18,7 +18,13 @@ class DetectionSettings:
     confidence: float = DEFAULT_CONFIDENCE
     iou: float = DEFAULT_IOU
     classes: Sequence[str] = ()  # each is names or numbers, with commas; none keeps all
-    draw: Path | None = None  # a folder for labelled pictures
+    draw: Path | None = None  # a folder for labelled pictures and videos
+    labels: Path | None = None  # a folder for YOLO text
+    stride: int = 1  # of a video's frames, every one in this many is searched
+
+    @property
+    def is_tiled(self) -> bool:
+        return self.model.endswith("_tiled")
 
     def class_numbers(self, names: Sequence[str]) -> set[int]:
         """The chosen classes, of a model whose classes are `names`."""

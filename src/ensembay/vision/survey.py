@@ -1,59 +1,104 @@
 """Examine many files, page by page. Whatever cannot be read or drawn is logged and passed over."""
 
+import itertools
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
 
 from ensembay.base.concurrency import in_order
+from ensembay.base.progress import Display
 from ensembay.errors import EnsembayError, InputError
 from ensembay.vision.client import DetectionClient, images_in_flight, search
-from ensembay.vision.drawing import draw_detections
-from ensembay.vision.folders import Images, PictureNames
+from ensembay.vision.drawing import draw_detections, drawn
+from ensembay.vision.folders import Images, PictureNames, is_video
 from ensembay.vision.pages import Page, pages_of, read_file
 from ensembay.vision.results import Result
-from ensembay.vision.settings import TILED_MODEL, DetectionSettings
+from ensembay.vision.settings import DetectionSettings
 from ensembay.yolo.boxes import MAX_DETECTIONS
 
 logger = logging.getLogger(__name__)
 
-_Task = tuple[Path, Page, Path | None]  # the last is where to draw
+
+class _Task(NamedTuple):
+    path: Path
+    page: Page
+    drawing: Path | None  # the picture or video to make
+
+
+class _Answer(NamedTuple):
+    result: Result
+    video: Path | None = None
+    picture: Image.Image | None = None  # for that video
 
 
 def survey(
-    client: DetectionClient, paths: Iterable[Path], images: Images, settings: DetectionSettings
+    client: DetectionClient, images: Images, settings: DetectionSettings, display: Display
 ) -> Iterator[Result]:
-    """A result for each page that can be read, in order. `paths` are those of `images`."""
+    """A result for each page or frame that can be read, in order."""
     classes = settings.class_numbers(client.class_names(settings.model))
-    pictures = PictureNames(images, settings.draw) if settings.draw else None
-    in_flight = 2 if settings.model == TILED_MODEL else images_in_flight(client, settings.model)
+    in_flight = 2 if settings.is_tiled else images_in_flight(client, settings.model)
 
-    def examine(task: _Task) -> Result | None:
-        path, page, picture = task
-        name = f"{path}, page {page.number} of {page.count}" if page.count > 1 else path
+    def examine(task: _Task) -> _Answer | None:
+        path, page, drawing = task
         try:
             found = search(client, page, settings)
         except InputError as error:
-            logger.warning("skipped %s: %s", name, error)
+            logger.warning("skipped %s: %s", page.name_in(path), error)
             return None
-        if len(found) == MAX_DETECTIONS:
-            logger.warning("%s may hold more than the %d objects reported", name, MAX_DETECTIONS)
-        found = found.only(classes) if classes else found
-        if picture and isinstance(page.content, bytes):
+        is_full, found = len(found) == MAX_DETECTIONS, found.only(classes) if classes else found
+        number = page.number if page.count > 1 else None
+        result = Result(path, number, found, page.size, page.frame, is_full)
+        if drawing and isinstance(page.content, bytes):
+            if page.frame:
+                return _Answer(result, drawing, drawn(page.content, found))
             try:
-                draw_detections(page.content, found, picture)
+                draw_detections(page.content, found, drawing)
             except (EnsembayError, OSError, ValueError) as error:
-                logger.warning("drew no picture of %s: %s", name, error)
-        return Result(path, page.number if page.count > 1 else None, found)
+                logger.warning("drew no picture of %s: %s", page.name_in(path), error)
+        return _Answer(result)
 
-    return filter(None, in_order(examine, _tasks(paths, pictures), in_flight))
+    tasks = _tasks(images, settings, display)
+    return _recorded(filter(None, in_order(examine, tasks, in_flight)))
 
 
-def _tasks(paths: Iterable[Path], pictures: PictureNames | None) -> Iterator[_Task]:
-    for path in paths:
-        try:
-            file = read_file(path)
-        except (InputError, OSError) as error:
-            logger.warning("skipped %s: %s", path, getattr(error, "strerror", error))
+def _tasks(images: Images, settings: DetectionSettings, display: Display) -> Iterator[_Task]:
+    names = PictureNames(images, settings.draw) if settings.draw else None
+    with display("files", len(images.names)) as advance:
+        for path in images.names:
+            try:
+                if is_video(path):
+                    video = names.take(path, 1, ".mp4") if names else None
+                    for page in _frames(path, settings.stride, display):
+                        yield _Task(path, page, video)
+                else:
+                    for page in pages_of(read_file(path), str(path)):
+                        yield _Task(path, page, names.take(path, page.number) if names else None)
+            except (InputError, OSError) as error:
+                logger.warning("skipped %s: %s", path, getattr(error, "strerror", error))
+            advance(1)
+
+
+def _frames(path: Path, stride: int, display: Display) -> Iterator[Page]:
+    from ensembay.vision.video import open_video  # FFmpeg is slow to load
+
+    with open_video(path) as video, display(path.name, video.expected_frames) as advance:
+        for page in video.pages(stride):
+            yield page
+            advance(stride)
+
+
+def _recorded(answers: Iterable[_Answer]) -> Iterator[Result]:
+    for video, group in itertools.groupby(answers, lambda answer: answer.video):
+        if video is None:
+            yield from (answer.result for answer in group)
             continue
-        for page in pages_of(file, str(path)):
-            yield path, page, pictures.take(path, page.number) if pictures else None
+        from ensembay.vision.recording import Recording
+
+        with Recording(video) as recording:
+            for result, _, picture in group:
+                if picture and result.frame:
+                    recording.add(picture, result.frame.time)
+                yield result

@@ -1,0 +1,1 @@
+"""How well a served detector finds what people labelled."""

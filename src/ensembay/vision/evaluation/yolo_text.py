@@ -1,0 +1,122 @@
+"""Read ground truth from a folder of YOLO text."""
+
+import logging
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from ensembay.base.words import counted
+from ensembay.errors import InputError
+from ensembay.vision.evaluation.truth import Labels, Truth, pair
+from ensembay.vision.folders import Images, few
+from ensembay.vision.labels import CLASS_FILE
+
+logger = logging.getLogger(__name__)
+
+_NAME_FILES = (CLASS_FILE, "obj.names", "data.yaml", "dataset.yaml")
+_LEVELS = 3  # data.yaml lies two folders above labels/val/
+_OVERHANG = 0.01  # by which rounding may leave the range 0 to 1
+_FORM = "each line is `class x y w h`, in fractions of the image"
+
+
+def read_yolo(folder: Path, images: Images) -> Truth:
+    """An image without a file shows no objects, as in YOLO's training."""
+    files = [
+        Path(parent, name)
+        for parent, _, names in sorted(os.walk(folder, followlinks=True))
+        for name in sorted(names)
+        if name.lower().endswith(".txt") and name[0] != "." and name.lower() != CLASS_FILE
+    ]
+    pairs = pair(images, [str(file.relative_to(folder).with_suffix("")) for file in files], folder)
+    if bare := [image for image in images.names if image not in pairs]:
+        message = "took %s without a file of labels to show no objects: %s"
+        logger.warning(message, counted(len(bare), "image"), few(bare))
+    names, labels, outlines = _class_names(folder), {}, 0
+    for image in images.names:
+        lines = read_lines(files[pairs[image]], names) if image in pairs else []
+        outlines += sum(len(line) > 5 for line in lines)
+        rows = np.reshape([[line[0], *_box(line[1:])] for line in lines], (-1, 5))
+        labels[image] = Labels(rows[:, 1:], rows[:, 0].astype(int), np.zeros(len(rows), bool))
+    if outlines:
+        logger.info("Took the box around each of %s.", counted(outlines, "outline"))
+    return Truth(labels, names, in_fractions=True)
+
+
+def read_lines(file: Path, names: dict[int, str] | None = None) -> list[list[float]]:
+    """Each object's class, and then its box or the corners of its outline."""
+    rows = []
+    for number, line in enumerate(_text(file).splitlines(), 1):
+        if words := _words(line.partition("#")[0]):
+            try:
+                rows.append(_numbers(words, names))
+            except InputError as error:
+                raise InputError(f"{file}, line {number}: {error.reason}", fix=_FORM) from error
+    return rows
+
+
+def _words(line: str) -> list[str]:
+    """Commas part the numbers only where nothing else does. Otherwise they are decimal."""
+    words = [word for part in re.split(r'[\s;"]+', line) if (word := part.strip(","))]
+    if len(words) == 1:
+        return words[0].split(",")
+    return [word.replace(",", ".") for word in words]
+
+
+def _numbers(words: list[str], names: dict[int, str] | None) -> list[float]:
+    try:
+        number, *values = map(float, words)
+    except ValueError as error:
+        raise InputError(f"{' '.join(words)[:60]!r} holds more than numbers") from error
+    if len(values) < 4 or len(values) % 2:
+        scores = ", as a prediction with its score has" * (len(words) == 6)
+        raise InputError(f"it has {counted(len(words), 'number')}{scores}")
+    if not (number.is_integer() and 0 <= number < 2**31):
+        raise InputError(f"{words[0]} is no class number")
+    if names is not None and number not in names:
+        raise InputError(f"class {words[0]} is not among the {len(names)} that are named, from 0")
+    for word, value in zip(words[1:], values, strict=True):
+        if not -_OVERHANG <= value <= 1 + _OVERHANG:
+            raise InputError(f"{word} is outside 0-1")
+    return [number, *values]
+
+
+def _box(values: list[float]) -> list[float]:
+    """Left, top, width and height."""
+    if len(values) == 4:
+        x, y, width, height = values
+        return [x - width / 2, y - height / 2, width, height]
+    xs, ys = values[::2], values[1::2]
+    return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
+
+
+def _class_names(folder: Path) -> dict[int, str] | None:
+    place = Path(os.path.abspath(folder))  # noqa: PTH100
+    files = (parent / name for parent in [place, *place.parents][:_LEVELS] for name in _NAME_FILES)
+    if (file := next(filter(Path.is_file, files), None)) is None:
+        logger.info(
+            "No %s names the labels' classes, so their numbers are the model's.", CLASS_FILE
+        )
+        return None
+    logger.info("The labels' classes are those of %s.", file)
+    if file.suffix != ".yaml":
+        names = [line.strip() for line in _text(file).strip().splitlines()]
+        if "" in names:
+            raise InputError(f"{file} has an empty line among its names", fix="remove it")
+        return dict(enumerate(names))
+    try:
+        # This loader leaves a class named `no` or `010` as it is written.
+        listed = yaml.load(_text(file), yaml.BaseLoader)["names"]
+        entries = enumerate(listed) if isinstance(listed, list) else listed.items()
+        return {int(number): str(name) for number, name in entries}
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{file} has no readable list of `names`: {error}") from error
+
+
+def _text(file: Path) -> str:
+    try:
+        return file.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file} is not UTF-8 text", fix="save it in UTF-8") from error

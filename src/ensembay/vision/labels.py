@@ -1,0 +1,120 @@
+"""Write detections as YOLO text: a file for each image, and `classes.txt`."""
+
+import errno
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ensembay.base.files import require_writable
+from ensembay.base.scratch import scratch_beside
+from ensembay.errors import InputError
+from ensembay.vision.client import Detections
+from ensembay.vision.folders import Images
+from ensembay.vision.pages import Size
+from ensembay.vision.results import Result, Results
+
+logger = logging.getLogger(__name__)
+
+CLASS_FILE = "classes.txt"
+_BAD_NAME = (errno.EEXIST, errno.ENAMETOOLONG)
+_ENDING = re.compile(r"(\.page\d+|\.frame\d+)?\.txt$", re.IGNORECASE)
+
+
+class LabelFolder:
+    """`a/b.png` gets `folder/a/b.txt`. Labels that are there may be ground truth, and stay."""
+
+    def __init__(self, folder: Path, images: Images) -> None:
+        require_writable(folder / CLASS_FILE)
+        self._folder, self._stems = folder, _stems(images)
+        stems = {folder / stem for stem in self._stems.values()}
+        for parent in {stem.parent for stem in stems}:
+            for file in parent.glob("*.[tT][xX][tT]"):
+                if {file.with_suffix(""), parent / _ENDING.sub("", file.name)} & stems:
+                    raise _taken(file)
+
+    def writing(self, results: Results, class_names: Sequence[str]) -> Iterator[Result]:
+        """Pass the results on. Their files appear after the last, so a failed run leaves none."""
+        classes = self._folder / CLASS_FILE
+        text = "".join(" ".join(name.splitlines()) + "\n" for name in class_names).encode()
+        if classes.exists() and classes.read_bytes().split() != text.split():
+            raise InputError(f"{classes} names other classes", fix="give --labels another folder")
+        with scratch_beside(classes, is_folder=True) as scratch:
+            if not classes.exists():
+                (scratch / CLASS_FILE).write_bytes(text)
+            for result in results:
+                self._write(scratch, result)
+                yield result
+            self._move_in(scratch)
+
+    def _write(self, scratch: Path, result: Result) -> None:
+        mark = f".page{result.page}" if result.page and result.page > 1 else ""
+        mark = f".frame{result.frame.number:06}" if result.frame else mark
+        file = scratch / f"{self._stems[result.path]}{mark}.txt"
+        if result.size is None:
+            logger.warning("wrote no labels for %s, whose size cannot be read", result.path)
+            return
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("x", encoding="ascii") as lines:
+                lines.write(yolo_text(result.found, result.size))
+        except OSError as error:
+            if error.errno not in _BAD_NAME:
+                raise
+            logger.warning("wrote no labels for %s: %s: %s", result.path, file.name, error.strerror)
+
+    def _move_in(self, scratch: Path) -> None:
+        for folder, _, names in os.walk(scratch):
+            target = self._folder / Path(folder).relative_to(scratch)
+            target.mkdir(exist_ok=True)
+            for name in names:
+                if os.path.lexists(target / name):  # it has appeared since the start
+                    raise _taken(target / name)
+                Path(folder, name).rename(target / name)
+
+
+def yolo_text(found: Detections, size: Size) -> str:
+    """A line `class x y w h` for each object: its centre and sides, in fractions of the image."""
+    boxes = found.boxes.astype(float) / ([size.width, size.height] * 2)
+    rows = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
+    return "".join(
+        f"{number} {x:.6f} {y:.6f} {w:.6f} {h:.6f}\n"
+        for number, (x, y, w, h) in zip(found.classes, rows, strict=True)
+    )
+
+
+def _taken(file: Path) -> InputError:
+    return InputError(
+        f"{file} exists, and labels are never replaced",
+        fix="give --labels another folder, or remove the old labels",
+    )
+
+
+def _stems(images: Images) -> dict[Path, Path]:
+    """Tools pair an image with its labels by name, so of two rivals neither gets the plain one."""
+    names = dict(images.names)
+    if rivals := _sharing(names):  # from several of the paths given: keep what tells them apart
+        places = {path: Path(os.path.abspath(path)) for path in rivals}  # noqa: PTH100
+        root = os.path.commonpath([place.parent for place in places.values()])
+        names |= {path: place.relative_to(root) for path, place in places.items()}
+    stems = {path: name.with_suffix("") for path, name in names.items()}
+    rivals = _sharing(stems, Path(CLASS_FILE).stem)
+    stems |= {path: names[path] for path in rivals}
+    if rivals := _sharing(stems, Path(CLASS_FILE).stem):
+        shown = " and ".join(map(str, rivals[:2]))
+        raise InputError(f"{shown} would share a file of labels", fix="rename one, or leave it out")
+    if moved := [
+        path for path, stem in stems.items() if stem != images.names[path].with_suffix("")
+    ]:
+        message = "%d label files would have had the name of another, so %s gets %s.txt, and so on"
+        logger.warning(message, len(moved), moved[0], stems[moved[0]])
+    return stems
+
+
+def _sharing(names: dict[Path, Path], *taken: str) -> list[Path]:
+    uses = Counter([*map(str, names.values()), *taken])
+    return [path for path, name in names.items() if uses[str(name)] > 1]

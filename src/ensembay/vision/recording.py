@@ -1,0 +1,102 @@
+"""Write drawn frames as an H.264 video that keeps their times."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+from av.video.reformatter import VideoReformatter
+from PIL import Image, ImageOps
+
+from ensembay.base.files import whole_file
+from ensembay.errors import EnsembayError
+
+logger = logging.getLogger(__name__)
+
+_TICKS = 90_000  # in a second
+_BT709, _LIMITED_RANGE = 1, 1
+_FAILURES = (EnsembayError, OSError, ValueError, av.FFmpegError)
+
+
+class Recording:
+    """An MP4 file without sound. If it cannot be written, that is logged, and the job goes on."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._stack = path, ExitStack()
+        self._encoder: _Encoder | None = None
+        self._has_failed = False
+
+    def __enter__(self) -> "Recording":
+        return self
+
+    def add(self, picture: Image.Image, seconds: float) -> None:
+        if self._has_failed:
+            return
+        try:
+            if self._encoder is None:
+                self._encoder = self._stack.enter_context(_encoding(self._path, picture.size))
+            self._encoder.add(picture, seconds)
+        except _FAILURES as error:
+            self._fail(error)
+
+    def __exit__(self, *exception: Any) -> None:
+        try:
+            self._stack.__exit__(*exception)
+        except _FAILURES as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        self._has_failed = True
+        logger.warning("drew no video %s: %s", self._path, getattr(error, "strerror", 0) or error)
+        with suppress(*_FAILURES):
+            self._stack.__exit__(type(error), error, error.__traceback__)
+
+
+@contextmanager
+def _encoding(path: Path, size: tuple[int, int]) -> Iterator["_Encoder"]:
+    with (
+        whole_file(path) as partial,
+        av.open(f"file:{partial.absolute()}", "w", format="mp4") as container,
+    ):
+        yield (encoder := _Encoder(container, size))
+        encoder.encode(None)
+
+
+class _Encoder:
+    """The video has the first picture's size, and others are fitted into that."""
+
+    def __init__(self, container: Any, size: tuple[int, int]) -> None:
+        self._container, self._size, self._reformatter = container, size, VideoReformatter()
+        self._ticks, self._step = -1, _TICKS // 25
+        # With B-frames, an MP4 file's length is wrong where the frame rate varies.
+        self._stream = container.add_stream("h264", options={"preset": "veryfast", "bf": "0"})
+        codec = self._stream.codec_context
+        codec.width, codec.height = (side + side % 2 for side in size)  # 4:2:0 has no odd sides
+        codec.pix_fmt, codec.colorspace, codec.color_range = "yuv420p", _BT709, _LIMITED_RANGE
+        codec.time_base = self._stream.time_base = Fraction(1, _TICKS)
+
+    def add(self, picture: Image.Image, seconds: float) -> None:
+        if picture.size != self._size:
+            picture = ImageOps.pad(picture, self._size)
+        if picture.size != (even := (self._stream.width, self._stream.height)):
+            picture = picture.crop((0, 0, *even))
+        frame = self._reformatter.reformat(
+            av.VideoFrame.from_image(picture),
+            format="yuv420p",
+            dst_colorspace=_BT709,
+            dst_color_range=_LIMITED_RANGE,
+        )
+        ticks = max(round(seconds * _TICKS), self._ticks + 1)
+        if self._ticks >= 0:
+            self._step = ticks - self._ticks
+        frame.pts, frame.time_base, self._ticks = ticks, Fraction(1, _TICKS), ticks
+        self.encode(frame)
+
+    def encode(self, frame: av.VideoFrame | None) -> None:
+        """None writes what the codec still holds."""
+        for packet in self._stream.encode(frame):
+            packet.duration = self._step  # the file takes only the last frame's from this
+            self._container.mux(packet)
