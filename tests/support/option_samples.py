@@ -21,6 +21,7 @@ COMMANDS = {
     "calibrate": "{mgf} --min-energy 24 --max-energy 27 --model starter_intensity",
     "plot": "ACDEMK/2",
     "detect": "{scene}",
+    "evaluate": "{scene} --truth {truth}",
     "bench": "--model yolov5_detect --concurrency 1 --batch-size 1",
 }
 
@@ -55,6 +56,7 @@ SAMPLES = {
     "--irt-model": "missing",
     "--json": "bench.json",
     "--keep-decoys": "",
+    "--labels": "labels",
     "--max-energy": "28",
     "--max-length": "9",
     "--max-mz": "500",
@@ -86,6 +88,7 @@ SAMPLES = {
     "--seconds": "9",
     "--set": "yolov5_detect.missing=1",
     "--strict": "",
+    "--stride": "2",
     "--tag": "24.10",
     "--threads": "5",
     "--tiled": "",
@@ -93,6 +96,7 @@ SAMPLES = {
     "--tolerance": "1e-3ppm",
     "--top": "2",
     "--triton-flag": "--log-verbose=1",
+    "--truth": "{other_truth}",
     "--url": "127.0.0.1:1",
     "--variable-mod": "Lys8@K",
     "--verbose": "",
@@ -107,6 +111,7 @@ SAMPLES = {
     "plot --approximate": "--fixed-mod Phospho@D | ",
     "plot --tolerance": "--mgf {mgf} | 1e-3ppm",
     "detect --output": "other.json",
+    "evaluate --output": "other.json",
 }
 
 MGF = "BEGIN IONS\nTITLE={}\nSEQ=ACDEMK\nCHARGE=2+\n147.113 {}\n232.075 9\n278.153 5\nEND IONS\n"
@@ -139,6 +144,8 @@ def write_files(folder, yolo):
     for name, text in texts.items():
         files[name].write_text(text)
     scene({(32, 32): RED, (544, 32): BLUE}, (1280, 640), side=128).save(files["scene"])
+    for name, lines in ("truth", "0 .075 .15 .05 .1\n2 .5 .5 .1 .1"), ("other_truth", "1 0 0 1 1"):
+        files[name] = write(folder / name, {"scene.txt": lines})
 
     other = onnx.load(yolo)
     onnx.helper.set_model_props(other, {"names": "{0: 'rot', 1: 'gruen', 2: 'blau'}"})

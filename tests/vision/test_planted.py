@@ -135,7 +135,12 @@ def test_detect_walks_a_folder_and_skips_a_bad_file(server, photos, tmp_path):
     assert "broken.jpg" in done.stderr
     assert "notes.txt" in done.stderr
     empty, wide = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
-    assert empty == {"image": str(photos / "empty.jpg"), "detections": []}
+    assert empty == {
+        "image": str(photos / "empty.jpg"),
+        "width": 640,
+        "height": 640,
+        "detections": [],
+    }
     assert [(d["name"], d["class"], d["box"]) for d in wide["detections"]] == [
         ("blue", 2, WIDE_BOXES[1])
     ]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -52,3 +53,22 @@ def test_a_full_answer_is_named_even_if_none_of_its_objects_is_kept(server, tmp_
     done = ensembay("detect", ".", "--url", server.grpc, "--classes", "blue", cwd=tmp_path)
     assert "300.png may hold more than the 300 objects" in done.stderr
     assert "299.png" not in done.stderr
+
+
+@pytest.mark.parametrize("classes", [[], [3, 7]])
+def test_supervision_filters_and_draws_our_detections(classes):
+    import supervision
+
+    found = detections(classes)
+    theirs = found.to_supervision()
+    assert isinstance(theirs, supervision.Detections)
+    assert theirs.xyxy.tolist() == found.boxes.tolist()
+    assert theirs[theirs.class_id == 7]["class_name"].tolist() == found.names[1:]
+    picture = supervision.BoxAnnotator().annotate(np.zeros((99, 99, 3), np.uint8), theirs)
+    assert picture[50, 10].any() == bool(classes)
+
+
+def test_without_supervision_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "supervision", None)
+    with pytest.raises(ModuleNotFoundError, match="pip install supervision"):
+        detections([0]).to_supervision()

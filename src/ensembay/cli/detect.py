@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ensembay.build.options import BuildOptions
-from ensembay.cli import detectors, options, terminal
+from ensembay.cli import detection, options, terminal
 from ensembay.vision.job import detect_files
 from ensembay.vision.settings import DetectionSettings
 from ensembay.yolo.boxes import DEFAULT_CONFIDENCE, DEFAULT_IOU
@@ -16,11 +16,11 @@ app = typer.Typer()
 
 
 @app.command()
-@detectors.with_build_options
+@detection.with_build_options
 def detect(
     settings: BuildOptions,
     paths: Annotated[
-        list[Path], detectors.paths_argument(help="Images, videos, and folders of them.")
+        list[Path], detection.paths_argument(help="Images, videos, and folders of them.")
     ],
     output: Annotated[
         Path | None,
@@ -42,18 +42,18 @@ def detect(
     stride: Annotated[
         int, typer.Option(min=1, metavar="N", help="Search every Nth frame of a video.")
     ] = 1,
-    classes: detectors.Classes = None,
-    confidence: detectors.Confidence = DEFAULT_CONFIDENCE,
-    iou: detectors.Iou = DEFAULT_IOU,
-    tiled: detectors.Tiled = False,
-    model: detectors.Model = None,
+    classes: detection.Classes = None,
+    confidence: detection.Confidence = DEFAULT_CONFIDENCE,
+    iou: detection.Iou = DEFAULT_IOU,
+    tiled: detection.Tiled = False,
+    model: detection.Model = None,
     url: options.Url = None,
 ) -> None:
     """Find the objects in images and videos."""
-    name, target = detectors.chosen_detector(settings, model, tiled, url)
+    name, target = detection.chosen_detector(settings, model, tiled, url)
     job = DetectionSettings(name, confidence, iou, classes or (), draw, labels, stride)
     lines = output or sys.stdout  # a bar puts a stand-in there
-    with detectors.progress_bars() as display:
+    with detection.progress_bars() as display:
         detect_files(paths, lines, job, target, display)
     for written in filter(None, (output, draw, labels)):
         terminal.note(f"Wrote {written}")

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ensembay.base.files import require_writable
 from ensembay.build.options import BuildOptions
-from ensembay.cli import detectors, options, terminal
+from ensembay.cli import detection, options, terminal
 from ensembay.errors import InputError
 from ensembay.vision.settings import DetectionSettings
 from ensembay.yolo.boxes import DEFAULT_IOU
@@ -20,33 +20,33 @@ _CONFIDENCE = 0.001  # mAP ranks every guess, and a higher threshold cuts its cu
 
 
 @app.command()
-@detectors.with_build_options
+@detection.with_build_options
 def evaluate(
     settings: BuildOptions,
-    paths: Annotated[list[Path], detectors.paths_argument(help="Images, and folders of them.")],
+    paths: Annotated[list[Path], detection.paths_argument(help="Images, and folders of them.")],
     truth: Annotated[
         Path, typer.Option(exists=True, help="Their labels: COCO JSON, or a folder of YOLO text.")
     ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A .json file for the figures.")
     ] = None,
-    classes: detectors.Classes = None,
-    confidence: detectors.Confidence = _CONFIDENCE,
-    iou: detectors.Iou = DEFAULT_IOU,
-    tiled: detectors.Tiled = False,
-    model: detectors.Model = None,
+    classes: detection.Classes = None,
+    confidence: detection.Confidence = _CONFIDENCE,
+    iou: detection.Iou = DEFAULT_IOU,
+    tiled: detection.Tiled = False,
+    model: detection.Model = None,
     url: options.Url = None,
 ) -> None:
     """Measure a served detector's mAP on labelled images."""
     from ensembay.vision.evaluation.job import evaluate_files
 
-    name, target = detectors.chosen_detector(settings, model, tiled, url)
+    name, target = detection.chosen_detector(settings, model, tiled, url)
     if output:
         require_writable(output, truth)
         if output.suffix.lower() != ".json":
             raise InputError(f"--output {output} would hold JSON", fix="end it in .json")
     job = DetectionSettings(name, confidence, iou, classes or ())
-    with detectors.progress_bars() as display:
+    with detection.progress_bars() as display:
         evaluation = evaluate_files(paths, truth, job, target, display)
 
     headers = "Images", "Objects", "mAP 50", "mAP 50-95"

@@ -1,4 +1,4 @@
-"""Find the images and videos under the paths that a user names, and a place for each one's picture."""
+"""Find the images and videos under the paths that a user names, and a place to draw each."""
 
 import hashlib
 import logging

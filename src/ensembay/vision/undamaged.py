@@ -47,15 +47,14 @@ def _decoded(container: Any, stream: Any) -> Iterator[Any]:
         except av.InvalidDataError:
             if has_begun:
                 raise
-    for frame in stream.decode(None):
-        frame.time_base = stream.time_base
-        yield frame
+    yield from stream.decode(None)
 
 
 def _packets(container: Any, stream: Any) -> Iterator[Any]:
     av.logging.set_level(av.logging.ERROR)  # only its log says that a demuxer passed over data
     av.logging.set_skip_repeated(False)
     packets, end = container.demux(), 0.0
+    held: list[Any] = []  # a demuxer notices damage only behind the packet in which it begins
     while True:
         with av.logging.Capture() as log:
             packet = next(packets, None)
@@ -65,11 +64,13 @@ def _packets(container: Any, stream: Any) -> Iterator[Any]:
         if packet is None:
             break
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-            end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+            end = max(end, (stamp + (packet.duration or 0)) * float(packet.time_base))
         if packet.stream.index == stream.index and packet.size:
+            yield from held
             if packet.is_corrupt:
                 raise InputError("a frame's data is incomplete")
-            yield packet
+            held = [packet]
+    yield from held
     if end + _SLACK_S < (stated := _stated_seconds(container, stream)):
         raise InputError(f"it ends early, as its header says {stated:.2f} s")
 
@@ -78,5 +79,5 @@ def _stated_seconds(container: Any, stream: Any) -> float:
     """0 where the length is only FFmpeg's estimate."""
     kind = container.format.name.partition(",")[0]
     if kind == "avi":
-        return float(stream.frames * stream.time_base)
+        return stream.frames * float(stream.time_base)
     return (container.duration or 0) / av.time_base if kind in _STATE_THEIR_LENGTH else 0

@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 # FFmpeg goes by a file's content, and a playlist's would have it open other files and hosts.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,mxf,h264,hevc,m4v,yuv4mpegpipe"
 _ONE_LOCAL_FILE = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
+# Before version 19, PyAV refuses a file whose title is not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _HDR_CURVES = (16, 18)  # PQ and HLG
 _USUAL_RATE = 25
 _T = Image.Transpose
@@ -45,7 +47,7 @@ def open_video(path: Path) -> Iterator["Video"]:
     try:
         # Without the prefix, a file named `rtsp:x.mp4` would be an address.
         container = av.open(
-            f"file:{path.absolute()}", container_options=_ONE_LOCAL_FILE, metadata_errors="replace"
+            f"file:{path.absolute()}", container_options=_ONE_LOCAL_FILE, **_ANY_TAGS
         )
     except OSError as error:
         raise InputError(error.strerror) from error
@@ -73,7 +75,7 @@ class Video:
         self._container, self._stream, self._name = container, streams[0], name
         if self._stream.codec_context is None:
             raise InputError("there is no decoder for its video stream")
-        self._rate = Fraction(self._stream.guessed_rate or _USUAL_RATE)
+        self._rate = _fraction(self._stream.guessed_rate or _USUAL_RATE)
         self._reformatter = VideoReformatter()
 
     @property
@@ -84,7 +86,7 @@ class Video:
 
     def pages(self, stride: int = 1) -> Iterator[Page]:
         """Every `stride`th frame, as a PPM file. Damage ends them, and a warning says where."""
-        clock, last = _Clock(self._rate, self._name), None
+        clock, last = _Clock(self._stream, self._rate, self._name), None
         try:
             for number, frame in enumerate(undamaged_frames(self._container, self._stream)):
                 if not number:
@@ -99,7 +101,7 @@ class Video:
                     aspect = self._stream.codec_context.sample_aspect_ratio
                 place = Frame(number, clock.time(frame))
                 if number % stride == 0:
-                    file, size = self._shown(frame, aspect or 1, turn)
+                    file, size = self._shown(frame, _fraction(aspect or 1), turn)
                     yield Page(file, size=size, frame=place)
                 last = place
         except (InputError, av.FFmpegError) as error:
@@ -112,7 +114,7 @@ class Video:
             raise InputError("it has no frames")
 
     def _shown(
-        self, frame: Any, aspect: Fraction | int, turn: Image.Transpose | None
+        self, frame: Any, aspect: Fraction, turn: Image.Transpose | None
     ) -> tuple[bytes, Size]:
         """In RGB by the frame's own matrix and range, with square pixels, and upright."""
         width, height = max(round(frame.width * aspect), 1), frame.height
@@ -124,6 +126,10 @@ class Video:
             picture = Image.fromarray(pixels).transpose(turn)
             pixels, (width, height) = picture.tobytes(), picture.size
         return b"".join([b"P6 %d %d 255\n" % (width, height), pixels]), Size(width, height)
+
+
+def _fraction(ratio: Any) -> Fraction:
+    return Fraction(ratio.numerator, ratio.denominator)
 
 
 def _turn(frame: Any) -> Image.Transpose | None:
@@ -140,20 +146,22 @@ def _turn(frame: Any) -> Image.Transpose | None:
 class _Clock:
     """Seconds since the first frame, by the file's timestamps wherever they go forward."""
 
-    def __init__(self, rate: Fraction, name: str) -> None:
-        self._rate, self._name = rate, name
+    def __init__(self, stream: Any, rate: Fraction, name: str) -> None:
+        self._tick, self._rate, self._name = _fraction(stream.time_base), rate, name
+        self._is_avi = stream.container.format.name == "avi"
         self._now: Fraction | None = None
-        self._stamp: Fraction | None = None
+        self._stamp: int | None = None
         self._has_warned = False
 
     def time(self, frame: Any) -> float:
-        stamp = None if frame.pts is None else frame.pts * frame.time_base
+        # AVI has no times of display, only a slot for each frame. The decoder's last have none.
+        stamp = frame.dts if self._is_avi else frame.pts
         if self._now is None:
             self._now = Fraction(0)
         elif stamp is not None and self._stamp is not None and stamp > self._stamp:
-            self._now += stamp - self._stamp
+            self._now += (stamp - self._stamp) * self._tick
         else:
-            if not self._has_warned:
+            if not (self._has_warned or self._is_avi):
                 message = "%s has timestamps that are missing or go back, first at %.2f s; "
                 message += "there, times are counted at %.4g frames a second"
                 logger.warning(message, self._name, self._now, self._rate)

@@ -46,7 +46,7 @@ class Truth:
             if (most := max(counts)) >= len(model):
                 path = next(p for p, labels in self.images.items() if most in labels.classes)
                 raise InputError(
-                    f"{path} is labelled with class {most}, but the model's end at {len(model) - 1}",
+                    f"{path} has a label of class {most}, but the model's end at {len(model) - 1}",
                     fix="name the labels' classes in a classes.txt beside them, one on each line",
                 )
             return {number: number for number in counts}
