@@ -9,7 +9,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import constants, coordinates, images, library, limit, peptides
+from benchmarks import constants, coordinates, detection, images, library, limit, peptides
 from benchmarks.rounds import Setting
 
 from ensembay.build.options import Device
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "batching": peptides.beside_no_batching,
     "coordinates": coordinates.beside_their_makers,
     "images": images.beside_plain_loop,
+    "detect": detection.beside_ultralytics,
     "constants": constants.beside_input_and_bls,
     "library": library.client_alone,
 }
@@ -31,6 +32,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tensorflow", default="python", metavar="TF_PYTHON")
     parser.add_argument("--compomics", default="python", help="a Python with deeplc and im2deep")
+    parser.add_argument("--ultralytics", default="python", metavar="PYTHON", help="that has it")
+    parser.add_argument("--onnx", type=Path, help="a YOLOv8 or YOLO11 export, for `detect`")
     parser.add_argument("--device", type=Device, default=Device.CPU)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--max-queue", type=int, default=0, help="256 is like `ensembay serve`")
@@ -47,6 +50,8 @@ def main() -> None:
                 given.rounds,
                 given.max_queue,
                 given.compomics,
+                given.onnx,
+                given.ultralytics,
             )
             BENCHMARKS[name](setting)
 

@@ -22,6 +22,8 @@ class Setting:
     rounds: int
     max_queue: int
     compomics: str = "python"
+    onnx: Path | None = None
+    ultralytics: str = "python"
 
     @property
     def options(self) -> BuildOptions:
