@@ -27,7 +27,7 @@ class Run(NamedTuple):
     objects: int
 
 
-def beside_ultralytics(setting: Setting, model: str = "measured", count: int = 400) -> None:
+def beside_ultralytics(setting: Setting, model: str = "measured", count: int = 200) -> None:
     """`model` is the name under which `setting.onnx` is served."""
     if setting.onnx is None:
         print("detect: not measured, as it needs --onnx and --ultralytics")

@@ -74,15 +74,16 @@ class _Encoder:
         # With B-frames, an MP4 file's length is wrong where the frame rate varies.
         self._stream = container.add_stream("h264", options={"preset": "veryfast", "bf": "0"})
         codec = self._stream.codec_context
-        codec.width, codec.height = (side + side % 2 for side in size)  # 4:2:0 has no odd sides
+        self._even = size[0] + size[0] % 2, size[1] + size[1] % 2  # 4:2:0 has no odd sides
+        codec.width, codec.height = self._even
         codec.pix_fmt, codec.colorspace, codec.color_range = "yuv420p", _BT709, _LIMITED_RANGE
         codec.time_base = self._stream.time_base = Fraction(1, _TICKS)
 
     def add(self, picture: Image.Image, seconds: float) -> None:
         if picture.size != self._size:
             picture = ImageOps.pad(picture, self._size)
-        if picture.size != (even := (self._stream.width, self._stream.height)):
-            picture = picture.crop((0, 0, *even))
+        if picture.size != self._even:
+            picture = picture.crop((0, 0, *self._even))
         frame = self._reformatter.reformat(
             av.VideoFrame.from_image(picture),
             format="yuv420p",
