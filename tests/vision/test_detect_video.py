@@ -144,7 +144,7 @@ def test_ten_minutes_take_the_memory_of_one(server, tmp_path):
             time.sleep(0.2)
         assert process.returncode == 0
         assert (tmp_path / "out.jsonl").read_text().count("\n") == 300 * minutes
-        return peak, sum(child.memory_full_info().pss for child in server.descendants()) / 1e6
+        return peak, sum(child.memory_info().rss for child in server.descendants()) / 1e6
 
     short, long = peak_megabytes(1), peak_megabytes(10)
     print("MB in the command and in the server:", short, long)
