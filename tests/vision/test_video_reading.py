@@ -162,7 +162,17 @@ def test_a_recording_may_start_between_key_frames(tmp_path, caplog):
     whole = read(path)
     path.write_bytes(path.read_bytes()[packet_places(path)[3][0] :])
     assert [page.content for page in read(path)] == [page.content for page in whole[10:]]
+    assert "has 7 frames before its first key frame" in caplog.text
     assert "damaged" not in caplog.text
+
+
+def test_damage_among_the_first_frames_is_named(tmp_path, caplog):
+    path = write_video(tmp_path / "a.mkv", numbered(60), options={"g": "3"})
+    content, (start, _) = bytearray(path.read_bytes()), packet_places(path)[4]
+    content[start - 3 : start + 9] = bytes(12)
+    path.write_bytes(content)
+    assert len(read(path)) < 60
+    assert "damage" in caplog.text
 
 
 def test_sound_that_outlasts_the_pictures_is_no_damage(tmp_path, caplog):

@@ -1,24 +1,26 @@
 """The `detect` command."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ensembay.build.options import BuildOptions
-from ensembay.cli import detection, options, terminal
+from ensembay.cli import detection, terminal
+from ensembay.server.target import Target
 from ensembay.vision.job import detect_files
 from ensembay.vision.settings import DetectionSettings
-from ensembay.yolo.boxes import DEFAULT_CONFIDENCE, DEFAULT_IOU
+from ensembay.yolo.boxes import DEFAULT_CONFIDENCE
 
 app = typer.Typer()
 
 
 @app.command()
-@detection.with_build_options
+@detection.with_detection_options(DEFAULT_CONFIDENCE)
 def detect(
-    settings: BuildOptions,
+    job: DetectionSettings,
+    target: Target,
     paths: Annotated[
         list[Path], detection.paths_argument(help="Images, videos, and folders of them.")
     ],
@@ -42,16 +44,9 @@ def detect(
     stride: Annotated[
         int, typer.Option(min=1, metavar="N", help="Search every Nth frame of a video.")
     ] = 1,
-    classes: detection.Classes = None,
-    confidence: detection.Confidence = DEFAULT_CONFIDENCE,
-    iou: detection.Iou = DEFAULT_IOU,
-    tiled: detection.Tiled = False,
-    model: detection.Model = None,
-    url: options.Url = None,
 ) -> None:
     """Find the objects in images and videos."""
-    name, target = detection.chosen_detector(settings, model, tiled, url)
-    job = DetectionSettings(name, confidence, iou, classes or (), draw, labels, stride)
+    job = replace(job, draw=draw, labels=labels, stride=stride)
     lines = output or sys.stdout  # a bar puts a stand-in there
     with detection.progress_bars() as display:
         detect_files(paths, lines, job, target, display)

@@ -1,20 +1,25 @@
 """The options and progress bars that `detect` and `evaluate` share."""
 
 import functools
+import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ensembay.base.progress import Advance, Display
 from ensembay.build.options import BuildOptions
 from ensembay.cli import options, terminal
+from ensembay.cli.options import Command
 from ensembay.errors import InputError
 from ensembay.server.target import Target
-from ensembay.vision.settings import DETECT_MODEL, TILED_MODEL
+from ensembay.vision.settings import DETECT_MODEL, TILED_MODEL, DetectionSettings
+from ensembay.yolo.boxes import DEFAULT_IOU
+
+_BUILD_OPTIONS = ("weights", "yolo", "image_size", "device", "precision")
 
 
 def _present(paths: list[Path]) -> list[Path]:
@@ -26,35 +31,54 @@ def _present(paths: list[Path]) -> list[Path]:
 
 
 paths_argument = functools.partial(typer.Argument, readable=False, callback=_present)
-with_build_options = options.with_build_options(
-    "weights", "yolo", "image_size", "device", "precision"
-)
-
-Classes = Annotated[
-    list[str] | None, typer.Option(help="Keep only these: names or numbers, with commas.")
-]
-Confidence = Annotated[
-    float, typer.Option(min=0, max=1, help="Keep the objects that score above this.")
-]
-Iou = Annotated[
-    float, typer.Option(min=0, max=1, help="Boxes that overlap by more are one object.")
-]
-Tiled = Annotated[
-    bool, typer.Option("--tiled", help="Search large images in tiles, at full resolution.")
-]
-Model = Annotated[str | None, typer.Option(help="A served detector.", show_default=DETECT_MODEL)]
 
 
-def chosen_detector(
-    settings: BuildOptions, model: str | None, tiled: bool, url: str | None
-) -> tuple[str, Target]:
-    """The model that these options mean, and the server that has it."""
+def with_detection_options(default_confidence: float) -> Callable[[Command], Command]:
+    """Give a command the options below. They arrive as its arguments `job` and `target`."""
+
+    def decorate(command: Command) -> Command:
+        def wrapper(
+            settings: BuildOptions,
+            *,
+            classes: Annotated[
+                list[str] | None,
+                typer.Option(help="Keep only these: names or numbers, with commas."),
+            ] = None,
+            confidence: Annotated[
+                float, typer.Option(min=0, max=1, help="Keep the objects that score above this.")
+            ] = default_confidence,
+            iou: Annotated[
+                float, typer.Option(min=0, max=1, help="Boxes that overlap by more are one object.")
+            ] = DEFAULT_IOU,
+            tiled: Annotated[
+                bool,
+                typer.Option("--tiled", help="Search large images in tiles, at full resolution."),
+            ] = False,
+            model: Annotated[
+                str | None, typer.Option(help="A served detector.", show_default=DETECT_MODEL)
+            ] = None,
+            url: options.Url = None,
+            **values: Any,
+        ) -> None:
+            job = DetectionSettings(_chosen_model(model, tiled), confidence, iou, classes or ())
+            command(job, Target(url, settings), **values)
+
+        first, *shared, _ = inspect.signature(wrapper).parameters.values()
+        _, _, *own = inspect.signature(command).parameters.values()
+        functools.update_wrapper(wrapper, command)
+        wrapper.__signature__ = inspect.Signature([first, *own, *shared])  # type: ignore[attr-defined]
+        return options.with_build_options(*_BUILD_OPTIONS)(wrapper)
+
+    return decorate
+
+
+def _chosen_model(model: str | None, tiled: bool) -> str:
     name = model or (TILED_MODEL if tiled else DETECT_MODEL)
     if tiled and name != TILED_MODEL:
         raise InputError(
             f"--tiled means --model {TILED_MODEL}, not {name}", fix="give one of the two"
         )
-    return name, Target(url, settings)
+    return name
 
 
 @contextmanager

@@ -4,20 +4,36 @@ FFmpeg is made for players: it paints over broken blocks, passes over what it ca
 takes a cut for the end. The boxes would then be of smears, and the frames' numbers wrong.
 """
 
+import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import av
 from av.video.frame import PictureType
 
+from ensembay.base.words import counted
 from ensembay.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _MOST_B_FRAMES = 16  # in a row, of those that draw on a later frame
 _STATE_THEIR_LENGTH = ("mov", "matroska", "flv")
 _SLACK_S = 0.5  # headers are rounded, and a last frame may have no duration
 
 
-def undamaged_frames(container: Any, stream: Any) -> Iterator[Any]:
+@contextmanager
+def complaints() -> Iterator[dict[str, str]]:
+    """After the block, FFmpeg's errors by their source. Only they say that data was passed over."""
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    said: dict[str, str] = {}
+    with av.logging.Capture() as log:
+        yield said
+    said.update({source: message.strip() for _, source, message in reversed(log)})
+
+
+def undamaged_frames(stream: Any, name: str) -> Iterator[Any]:
     """The frames in the order shown. InputError or FFmpegError follows the last sound one."""
     codec = stream.codec_context
     if codec.name == "h264":
@@ -26,7 +42,7 @@ def undamaged_frames(container: Any, stream: Any) -> Iterator[Any]:
     else:
         codec.options = {"err_detect": "explode"}
     waiting: list[Any] = []  # B-frames are only as sound as the frame that follows them
-    for frame in _decoded(container, stream):
+    for frame in _decoded(stream, name):
         if frame.is_corrupt:
             raise InputError("a frame has broken blocks")
         waiting.append(frame)
@@ -38,9 +54,12 @@ def undamaged_frames(container: Any, stream: Any) -> Iterator[Any]:
     yield from waiting
 
 
-def _decoded(container: Any, stream: Any) -> Iterator[Any]:
+def _decoded(stream: Any, name: str) -> Iterator[Any]:
     has_begun = False  # a recording of a live stream starts between two key frames
-    for packet in _packets(container, stream):
+    for number, packet in enumerate(_packets(stream.container, stream)):
+        if packet.is_keyframe and not has_begun and number:
+            message = "%s has %s before its first key frame, which may be missing"
+            logger.warning(message, name, counted(number, "frame"))
         has_begun |= packet.is_keyframe
         try:
             yield from packet.decode()
@@ -51,16 +70,13 @@ def _decoded(container: Any, stream: Any) -> Iterator[Any]:
 
 
 def _packets(container: Any, stream: Any) -> Iterator[Any]:
-    av.logging.set_level(av.logging.ERROR)  # only its log says that a demuxer passed over data
-    av.logging.set_skip_repeated(False)
     packets, end = container.demux(), 0.0
     held: list[Any] = []  # a demuxer notices damage only behind the packet in which it begins
     while True:
-        with av.logging.Capture() as log:
+        with complaints() as said:
             packet = next(packets, None)
-        for _, source, message in log:
-            if source == container.format.name:
-                raise InputError(message.strip())
+        if complaint := said.get(container.format.name):
+            raise InputError(complaint)
         if packet is None:
             break
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:

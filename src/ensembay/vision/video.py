@@ -14,7 +14,7 @@ from PIL import Image
 
 from ensembay.errors import InputError
 from ensembay.vision.pages import Frame, Page, Size
-from ensembay.vision.undamaged import undamaged_frames
+from ensembay.vision.undamaged import complaints, undamaged_frames
 
 logger = logging.getLogger(__name__)
 
@@ -46,9 +46,10 @@ def open_video(path: Path) -> Iterator["Video"]:
         raise InputError("it is not a regular file")
     try:
         # Without the prefix, a file named `rtsp:x.mp4` would be an address.
-        container = av.open(
-            f"file:{path.absolute()}", container_options=_ONE_LOCAL_FILE, **_ANY_TAGS
-        )
+        with complaints() as said:
+            container = av.open(
+                f"file:{path.absolute()}", container_options=_ONE_LOCAL_FILE, **_ANY_TAGS
+            )
     except OSError as error:
         raise InputError(error.strerror) from error
     except av.FFmpegError as error:
@@ -57,6 +58,8 @@ def open_video(path: Path) -> Iterator["Video"]:
             "recording or copying was cut off"
         ) from error
     with container:
+        if complaint := said.get(container.format.name):  # it reads ahead to learn the frame rate
+            logger.warning("%s has damage that may cost frames near its start: %s", path, complaint)
         yield Video(container, str(path))
 
 
@@ -88,7 +91,7 @@ class Video:
         """Every `stride`th frame, as a PPM file. Damage ends them, and a warning says where."""
         clock, last = _Clock(self._stream, self._rate, self._name), None
         try:
-            for number, frame in enumerate(undamaged_frames(self._container, self._stream)):
+            for number, frame in enumerate(undamaged_frames(self._stream, self._name)):
                 if not number:
                     turn, stored = _turn(frame), (frame.width, frame.height)
                     aspect = self._stream.sample_aspect_ratio
@@ -140,7 +143,7 @@ def _turn(frame: Any) -> Image.Transpose | None:
     signs = tuple((np.sign(matrix) * (abs(matrix) > 0.01 * abs(matrix).max())).astype(int).tolist())
     if any(signs) and signs not in _TURNS:
         raise InputError(f"it is to be shown turned by {frame.rotation} degrees, not a right angle")
-    return _TURNS.get(signs)  # type: ignore[arg-type]
+    return _TURNS.get(signs)
 
 
 class _Clock:
