@@ -163,7 +163,7 @@ def test_a_recording_may_start_between_key_frames(tmp_path, caplog):
     path.write_bytes(path.read_bytes()[packet_places(path)[3][0] :])
     assert [page.content for page in read(path)] == [page.content for page in whole[10:]]
     assert "has 7 frames before its first key frame" in caplog.text
-    assert "damaged" not in caplog.text
+    assert "is damaged" not in caplog.text
 
 
 def test_damage_among_the_first_frames_is_named(tmp_path, caplog):
@@ -172,7 +172,7 @@ def test_damage_among_the_first_frames_is_named(tmp_path, caplog):
     content[start - 3 : start + 9] = bytes(12)
     path.write_bytes(content)
     assert len(read(path)) < 60
-    assert "damage" in caplog.text
+    assert "has damage that may cost frames near its start" in caplog.text
 
 
 def test_sound_that_outlasts_the_pictures_is_no_damage(tmp_path, caplog):
