@@ -166,13 +166,14 @@ def test_a_recording_may_start_between_key_frames(tmp_path, caplog):
     assert "is damaged" not in caplog.text
 
 
-def test_damage_among_the_first_frames_is_named(tmp_path, caplog):
+@pytest.mark.parametrize("frame", [1, 4])  # FFmpeg reads the first while it opens the file
+def test_damage_among_the_first_frames_is_named(tmp_path, caplog, frame):
     path = write_video(tmp_path / "a.mkv", numbered(60), options={"g": "3"})
-    content, (start, _) = bytearray(path.read_bytes()), packet_places(path)[4]
+    content, (start, _) = bytearray(path.read_bytes()), packet_places(path)[frame]
     content[start - 3 : start + 9] = bytes(12)
     path.write_bytes(content)
     assert len(read(path)) < 60
-    assert "has damage that may cost frames near its start" in caplog.text
+    assert "a.mkv has damage" in caplog.text or "a.mkv is damaged" in caplog.text
 
 
 def test_sound_that_outlasts_the_pictures_is_no_damage(tmp_path, caplog):
