@@ -5,21 +5,24 @@ from ensembay.steps import Tensors
 from ensembay.steps.lanes import TwoLaneStep
 from ensembay.yolo.boxes import thresholds
 from ensembay.yolo.decoding import are_large, decode
-from ensembay.yolo.letterbox import letterbox
+from ensembay.yolo.facts import Facts
+from ensembay.yolo.letterbox import Canvases
 
 
 class TritonPythonModel(TwoLaneStep):
     """Decode each file, and scale it into a grey canvas of the network's size."""
+
+    def load(self) -> None:
+        self.network = Facts.parse(self.parameter("metadata"), self.config["output"][0]["dims"][:2])
 
     def is_slow(self, inputs: Tensors) -> bool:
         return are_large(inputs["image"][:, 0])  # small images pass these
 
     def run(self, inputs: Tensors) -> Tensors:
         files = inputs["image"][:, 0]  # [batch] of bytes
-        pixels = np.empty((len(files), *self.config["output"][0]["dims"]), np.uint8)
-        placements = []
+        canvases = Canvases(self.network, len(files))
         for row, file in enumerate(files):
             with in_row(row):
-                placements.append(letterbox(decode(file), pixels[row]))
+                canvases.paint(row, decode(file))
         confidences = np.array(thresholds(inputs, len(files)))[:, :1]  # given, or the default
-        return {"pixels": pixels, "placement": np.stack(placements), "threshold": confidences}
+        return {"pixels": canvases.pixels, "placement": canvases.places, "threshold": confidences}

@@ -31,5 +31,5 @@ class TritonPythonModel(TwoLaneStep):
         files = (tiles.crop(image, view) if index else file for index, view in enumerate(views))
         settings = {"confidence": np.float32([[confidence]]), "iou": np.float32([[iou]])}
         requests = ({"image": np.array([[file]], object), **settings} for file in files)
-        answers = call_many("yolov5_detect", requests)
+        answers = call_many(self.parameter("calls"), requests)
         return tiles.merge([boxes.detection_rows(answer) for answer in answers], views, iou)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ensembay.build import weights
+from ensembay.build import copies, weights
 from ensembay.build.devices import fit_to_machine
 from ensembay.build.options import BuildOptions, Device, Precision, flag
 from ensembay.errors import InputError
@@ -28,6 +28,7 @@ _log = logging.getLogger(__name__)
 
 def require_effect(models: Repository, options: BuildOptions, cores: int) -> None:
     require_settings_read(models, options)
+    _require_copies_built(models, options)
     _require_constants_used(models, options)
     for name in sorted(options.given & _REACHES.keys()):
         if getattr(options, name) == 0:  # no delay and no bound are what any model has
@@ -43,7 +44,8 @@ def require_effect(models: Repository, options: BuildOptions, cores: int) -> Non
 
 def require_settings_read(models: Repository, options: BuildOptions) -> None:
     for name in options.given_settings:
-        if not any(weights.reads(model, name) for model in models.values()):
+        open_to_it = (m for m in models.values() if name not in copies.own_settings(m))
+        if not any(weights.reads(model, name) for model in open_to_it):
             reason = f"{flag(name)} would change nothing: none of the chosen models reads it"
             raise InputError(reason, fix="leave it out, or choose a model that does")
 
@@ -71,6 +73,14 @@ def _reaches(name: str, model: Model, options: BuildOptions, cores: int) -> bool
     for value, variant in enumerate(variants, start=1):
         fit_to_machine(variant, replace(options, **{name: value}), cores, Path())  # type: ignore[arg-type]
     return variants[0].config != variants[1].config
+
+
+def _require_copies_built(models: Repository, options: BuildOptions) -> None:
+    for wanted in options.copies:
+        is_built = not models.keys().isdisjoint(wanted.pipelines.values())
+        if not is_built and options.given.intersection(wanted.settings):
+            reason = f"{wanted.flag} {wanted.name} would change nothing: that model is not chosen"
+            raise InputError(reason, fix=f"leave it out, or choose {wanted.name}")
 
 
 def _require_constants_used(models: Repository, options: BuildOptions) -> None:

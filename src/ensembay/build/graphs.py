@@ -3,6 +3,7 @@
 `onnx.helper` wants a name for each tensor and an initializer for each constant; this supplies them.
 """
 
+import graphlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -39,7 +40,7 @@ class Graph:
         return name
 
     def output(
-        self, value: str, shape: Shape, dtype: type = np.float32, name: str | None = None
+        self, value: str, shape: Shape | None, dtype: type = np.float32, name: str | None = None
     ) -> None:
         if name:
             self.proto.node.append(helper.make_node("Identity", [value], [name]))
@@ -109,6 +110,27 @@ def rename(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
                 rename(attribute.g, names)
 
 
+def nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Every node, those of loop bodies and branches too."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes(attribute.g)
+
+
+def sort(graph: onnx.GraphProto) -> None:
+    """Put each node after those that it reads. Tools that convert to FP16 do not."""
+    makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    needs = {
+        index: [makers[name] for name in _read_by(node) if name in makers]
+        for index, node in enumerate(graph.node)
+    }
+    if any(need > index for index in needs for need in needs[index]):
+        ordered = [graph.node[index] for index in graphlib.TopologicalSorter(needs).static_order()]
+        graph.node.extend(ordered)
+        del graph.node[: len(ordered)]
+
+
 def prune(graph: onnx.GraphProto) -> None:
     """Remove the nodes and weights that no output needs."""
     needed = {output.name for output in graph.output}
@@ -125,6 +147,30 @@ def prune(graph: onnx.GraphProto) -> None:
 def _read_by(node: onnx.NodeProto) -> list[str]:
     inner = (body_node for attribute in node.attribute for body_node in attribute.g.node)
     return [*node.input, *(name for body_node in inner for name in _read_by(body_node))]
+
+
+def row_by_row(model: onnx.ModelProto, repeats: int = 1) -> onnx.ModelProto:
+    """A graph with one input and one output, in a loop that shows it one row at a time.
+
+    It then takes any batch, and no row can affect another. A graph whose batch is fixed gets that
+    many `repeats` of the row.
+    """
+    (source,), (result,) = model.graph.input, model.graph.output
+    g = Graph("ensembay_loop")
+    g.proto.input.append(source)
+    g.proto.output.append(result)
+    before, after, inner_result = g.subgraph(), g.subgraph(), "ensembay_row"
+    index = before.op("Expand", before.input([], np.int64), [repeats])
+    row = before.op("Gather", source.name, index)
+    after.output(after.op("Identity", before.input([], np.bool_)), [], np.bool_)  # never stops
+    after.output(after.op("Gather", inner_result, np.array(0, np.int64)), None)
+    rename(model.graph, {source.name: row, result.name: inner_result})
+
+    count = g.op("Gather", g.op("Shape", source.name), np.array(0, np.int64))
+    rows = g.op("Loop", count, np.array(True), body=graft(before, model, after).graph)
+    g.proto.node.append(helper.make_node("Identity", [rows], [result.name]))
+    model.graph.CopyFrom(g.proto)
+    return model
 
 
 def graft(before: Graph, model: onnx.ModelProto, after: Graph) -> onnx.ModelProto:

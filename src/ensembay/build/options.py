@@ -25,6 +25,22 @@ def _weights_folder() -> Path | None:
     return Path(folder) if (folder := os.environ.get("ENSEMBAY_WEIGHTS")) else None
 
 
+@dataclass(frozen=True)
+class Copy:
+    """Bundled pipelines once more, with settings of their own.
+
+    The command line spells each setting `--SETTING NAME=VALUE`, and the first asks for the copy.
+    """
+
+    name: str
+    pipelines: Mapping[str, str]  # each original's new name
+    settings: Mapping[str, Any]  # they replace the build's, and None hides one
+
+    @property
+    def flag(self) -> str:
+        return flag(next(iter(self.settings)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
     """None leaves a choice to the build."""
@@ -33,6 +49,7 @@ class BuildOptions:
     weights: Path | None = field(default_factory=_weights_folder)
     may_download: bool = True
     settings: Mapping[str, Any] = field(default_factory=dict)  # for converters, which read them
+    copies: Sequence[Copy] = ()
     constants: Sequence[str] = ()  # each MODEL.NAME=VALUE
     device: Device = Device.CPU
     precision: Precision = Precision.FP32

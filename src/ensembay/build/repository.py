@@ -12,7 +12,7 @@ import onnx
 
 from ensembay.base.files import cache_home
 from ensembay.base.scratch import scratch_beside
-from ensembay.build import effects, weights
+from ensembay.build import copies, effects, weights
 from ensembay.build.constants import compile_constants
 from ensembay.build.devices import fit_to_machine
 from ensembay.build.machine import available_cores
@@ -29,7 +29,6 @@ from ensembay.triton.config import (
     Repository,
     config_text,
     pipelines,
-    read_repository,
     with_needs,
 )
 
@@ -50,11 +49,12 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
     """Build the named models and what they need. With no names, build all that can be had."""
     if problems := check(options.source, images.chosen_tag(), options.constants, building=True):
         raise BuildError("\n".join([f"{options.source} has mistakes:", *map(str, problems)]))
-    models = read_repository(options.source)
+    groups = list(copies.groups(options))
+    models = {name: model for group, _ in groups for name, model in group.items()}
     constants.override(models, options.constants)
     with _replacing(output, options.source) as folder:
-        networks = Networks(models, options)
-        wanted, left_out = networks.gather(list(names or pipelines(models)), all_needed=bool(names))
+        with_needs(models, names)  # a mistyped name is refused before any download
+        wanted, left_out, networks = _gather(groups, names)
         chosen: Repository = {name: models[name] for name in with_needs(models, wanted)}
         served = sorted({*wanted, *pipelines(chosen)})
         cores = available_cores()
@@ -79,11 +79,30 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
 
 def why_unavailable(name: str, options: BuildOptions) -> WeightsUnavailableError | None:
     """Fetch a model's weights. Returns None if they are all here, and otherwise the reason."""
+    groups = list(copies.groups(options))
     try:
-        Networks(read_repository(options.source), options).locate(name)
+        Networks(*next((group for group in groups if name in group[0]), groups[0])).locate(name)
     except WeightsUnavailableError as error:
         return error
     return None
+
+
+def _gather(
+    groups: Sequence[tuple[Repository, BuildOptions]], names: Sequence[str]
+) -> tuple[list[str], list[str], dict[str, onnx.ModelProto]]:
+    """The pipelines that can be had, why others cannot, and the networks.
+
+    A copy was asked for, so it is never left out. The copies come first: their files are at hand.
+    """
+    wanted, left_out, graphs = [], [], {}
+    for index, (models, options) in reversed(list(enumerate(groups))):
+        networks = Networks(models, options)
+        own = [name for name in names if name in models] if names else pipelines(models)
+        kept, lines = networks.gather(own, all_needed=bool(names or index))
+        wanted += kept
+        left_out += lines
+        graphs |= {n: networks[n] for n in with_needs(models, kept) if models[n].has_weights_file}
+    return wanted, left_out, graphs
 
 
 def _at_precision(

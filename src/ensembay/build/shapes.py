@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx
 
-from ensembay.triton.config import Repository, pipelines, with_needs
+from ensembay.triton.config import Model, Repository, pipelines, with_needs
 from ensembay.triton.onnx_rules import signature_of
 
 METADATA = "metadata"
@@ -14,7 +14,8 @@ METADATA = "metadata"
 def follow_network(models: Repository, name: str, network: onnx.ModelProto) -> None:
     """Set the dims of a network's tensors, and of all that ensembles link them to.
 
-    The graph's `metadata` becomes a parameter of each pipeline that runs the network.
+    The graph's `metadata` becomes a parameter of each pipeline that runs the network, and of
+    each step that shares a tensor with it and declares such a parameter.
     """
     config, signature, links = models[name].config, signature_of(network), _links(models)
     for tensors, graph in ((config.input, signature.inputs), (config.output, signature.outputs)):
@@ -28,10 +29,21 @@ def follow_network(models: Repository, name: str, network: onnx.ModelProto) -> N
                         end for link in links if any(e is linked for e in link) for end in link
                     ]
 
+    readers = [pipeline for pipeline in pipelines(models) if name in with_needs(models, [pipeline])]
+    readers += [
+        step
+        for step, model in models.items()
+        if METADATA in model.config.parameters
+        and not model.is_ensemble
+        and any(_is_in(link, models[name]) and _is_in(link, model) for link in links)
+    ]
     for entry in network.metadata_props:
-        for pipeline in pipelines(models) if entry.key == METADATA else ():
-            if name in with_needs(models, [pipeline]):
-                models[pipeline].config.parameters[METADATA].string_value = entry.value
+        for reader in readers if entry.key == METADATA else ():
+            models[reader].config.parameters[METADATA].string_value = entry.value
+
+
+def _is_in(link: list[Any], model: Model) -> bool:
+    return any(end is own for end in link for own in (*model.config.input, *model.config.output))
 
 
 def _links(models: Repository) -> list[list[Any]]:

@@ -30,14 +30,13 @@ _DEFAULT_MODEL = "starter_intensity"  # needs no download
 
 
 @app.command()
-@options.with_build_options(
-    *("weights", "yolo", "image_size", "device", "precision"),
-    *("instances", "threads", "queue_delay", "max_queue"),
-)
+@options.with_build_options(*options.DETECTION, "instances", "threads", "queue_delay", "max_queue")
 def bench(
     settings: BuildOptions,
     source: options.Source = None,
-    model: Annotated[str, typer.Option(help="Any model or ensemble.")] = _DEFAULT_MODEL,
+    model: Annotated[
+        str | None, typer.Option(help="Any model or ensemble.", show_default=_DEFAULT_MODEL)
+    ] = None,
     concurrency: Annotated[str, typer.Option(help="Requests in flight.")] = "1,4,16",
     batch_size: Annotated[
         str | None, typer.Option(help="Rows in a request.", show_default="1 and the model's best")
@@ -56,6 +55,7 @@ def bench(
     url: options.Url = None,
 ) -> None:
     """Measure a model's throughput and latency, and each step's share of the work."""
+    model = model or (settings.copies[0].name if settings.copies else _DEFAULT_MODEL)
     clients = _counts("--concurrency", concurrency, _MAX_CONCURRENCY)
     if json:
         require_writable(json)

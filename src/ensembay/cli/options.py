@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ensembay.build.options import BuildOptions, Device, Precision
+from ensembay.cli.detectors import copies_of
 
 Command = Callable[..., None]
 
@@ -58,6 +59,30 @@ _BUILD_OPTIONS = {
             show_default="yolov5s",
         ),
     ],
+    "detector": Annotated[
+        list[str] | None,
+        _models_option(
+            envvar="ENSEMBAY_DETECTOR",
+            metavar="NAME=FILE",
+            help="Also serve this YOLO export (v5 to YOLO11) as NAME and NAME_tiled. Repeatable.",
+        ),
+    ],
+    "head": Annotated[
+        list[str] | None,
+        _models_option(
+            envvar="ENSEMBAY_HEAD",
+            metavar="NAME=KIND",
+            help="What a detector's output is, if that is ambiguous: v5, v8 or end-to-end.",
+        ),
+    ],
+    "rectangle": Annotated[
+        bool,
+        _models_option(
+            "--rectangle",
+            envvar="ENSEMBAY_RECTANGLE",
+            help="Run detectors on the smallest rectangle that holds the image, which is quicker.",
+        ),
+    ],
     "image_size": Annotated[
         int | None,
         _models_option(min=32, max=2560, help="The side of YOLO's input.", show_default="640"),
@@ -91,6 +116,30 @@ _BUILD_OPTIONS = {
         ),
     ],
 }
+# A command that runs one model takes one detector, which needs no name.
+_FOR_ONE_MODEL = {
+    "detector": Annotated[
+        str | None,
+        _models_option(metavar="FILE", help="A YOLO export (v5 to YOLO11) to use instead."),
+    ],
+    "head": Annotated[
+        str | None,
+        _models_option(
+            metavar="KIND", help="What its output is, if that is ambiguous: v5, v8 or end-to-end."
+        ),
+    ],
+}
+# For a command that starts a private detector. `detectors.chosen_model` names its pipeline.
+DETECTION = (
+    "weights",
+    "yolo",
+    "detector",
+    "head",
+    "rectangle",
+    "image_size",
+    "device",
+    "precision",
+)
 
 
 def was_given(context: typer.Context, name: str) -> bool:
@@ -101,17 +150,22 @@ def was_given(context: typer.Context, name: str) -> bool:
 
 def with_build_options(*names: str) -> Callable[[Command], Command]:
     """Give a command these build options, or all. They arrive as its argument `settings`."""
-    names = names or tuple(_BUILD_OPTIONS)
+    is_one_model = bool(names)
+    declared = _BUILD_OPTIONS | _FOR_ONE_MODEL if is_one_model else _BUILD_OPTIONS
+    names = names or tuple(declared)
 
     def decorate(command: Command) -> Command:
         parameters = inspect.signature(command).parameters
 
         @functools.wraps(command)
         def wrapper(context: typer.Context, **values: Any) -> None:
-            chosen = {name: value for name in names if (value := values.pop(name)) is not None}
+            chosen = {name: values.pop(name) for name in names}
+            chosen = {name: x for name, x in chosen.items() if x is not None and x is not False}
             if values.get("source"):
                 chosen["source"] = values["source"]
             given = frozenset(name for name in chosen if was_given(context, name))
+            detectors, heads = (_listed(chosen.pop(name, [])) for name in ("detector", "head"))
+            chosen["copies"] = copies_of(detectors, heads, needs_names=not is_one_model)
             chosen["settings"] = {n: chosen.pop(n) for n in chosen.keys() - _FIELDS}
             wanted = {"context": context} if "context" in parameters else {}
             command(settings=BuildOptions(**chosen, given=given), **values, **wanted)
@@ -119,8 +173,12 @@ def with_build_options(*names: str) -> Callable[[Command], Command]:
         keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
         own = [p for p in parameters.values() if p.name not in ("settings", "context")]
         own.append(keyword("context", annotation=typer.Context))
-        added = [keyword(name, default=None, annotation=_BUILD_OPTIONS[name]) for name in names]
+        added = [keyword(name, default=None, annotation=declared[name]) for name in names]
         wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         return wrapper
 
     return decorate
+
+
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value

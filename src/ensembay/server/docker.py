@@ -84,14 +84,23 @@ def _service(addresses: Addresses, options: BuildOptions, flags: Sequence[str]) 
             command.append(f"{flag(name)}={value}")
 
     mounts, environment = {}, {}
+
+    def inside(value: Any, folder: str) -> Any:
+        if not (file := Path(str(value)).expanduser()).is_file():
+            return value
+        mounts[f"{folder}/{file.name}"] = file
+        return f"{folder}/{file.name}"
+
     for name, value in options.settings.items():
-        if (file := Path(str(value)).expanduser()).is_file():
-            value = f"/{name}/{file.name}"
-            mounts[value] = file
+        value = inside(value, f"/{name}")
         if name in options.given:
-            command.append(f"{flag(name)}={value}")
+            command.append(flag(name) if value is True else f"{flag(name)}={value}")
         else:  # as a flag, it would be refused where no model reads it
-            environment[f"ENSEMBAY_{name.upper()}"] = value
+            environment[f"ENSEMBAY_{name.upper()}"] = str(value)
+    for number, copy in enumerate(options.copies):
+        for name, value in copy.settings.items():
+            if value is not None:
+                command.append(f"{flag(name)}={copy.name}={inside(value, f'/{name}/{number}')}")
     if options.source != bundled_models():
         mounts["/source"] = options.source
         command.append("/source")

@@ -4,7 +4,8 @@ A candidate is a row of centre x, centre y, width, height, score, class. A detec
 x1, y1, x2, y2, score, class.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,12 +23,15 @@ def best_classes(raw: np.ndarray, confidence: float) -> np.ndarray:
     return np.column_stack([raw[:, :4], scores.max(1), scores.argmax(1).astype(np.float32)])
 
 
-def suppress(candidates: np.ndarray, confidence: float, iou: float) -> np.ndarray:
-    """The detections among the candidates: at most 300, best first."""
+def suppress(candidates: np.ndarray, confidence: float, iou: float | None) -> np.ndarray:
+    """The detections among the candidates: at most 300, best first. With no `iou` all may stay."""
     rows = candidates[candidates[:, 4] > confidence]
     rows = rows[np.isfinite(rows).all(axis=1)]
     centres, halves = rows[:, :2], rows[:, 2:4] / 2
-    return without_duplicates(np.hstack([centres - halves, centres + halves, rows[:, 4:]]), iou)
+    rows = np.hstack([centres - halves, centres + halves, rows[:, 4:]])
+    if iou is None:
+        return rows[np.argsort(-rows[:, 4], kind="stable")[:MAX_DETECTIONS]]
+    return without_duplicates(rows, iou)
 
 
 def without_duplicates(detections: np.ndarray, iou: float) -> np.ndarray:
@@ -68,11 +72,15 @@ def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(area(first) + area(second) - shared, np.float32(1e-12))
 
 
-def to_original(detections: np.ndarray, placement: np.ndarray) -> np.ndarray:
-    """Undo a letterbox. Boxes are clipped to the image, and those outside it are dropped."""
+def to_original(detections: np.ndarray, placement: Iterable[Any]) -> np.ndarray:
+    """Undo a letterbox. Boxes are clipped to the image, and those outside it are dropped.
+
+    The placement's scale is one number, or one for x and one for y.
+    """
     scale, left, top, width, height = placement
     moved = detections.copy()
-    moved[:, :4] = ((moved[:, :4] - [left, top] * 2) / scale).clip(0, [width, height] * 2)
+    unscaled = (moved[:, :4] - [left, top] * 2) / np.resize(scale, 4)
+    moved[:, :4] = unscaled.clip(0, [width, height] * 2)
     return moved[area(moved) > 0]
 
 

@@ -3,13 +3,12 @@
 Every class that its pickle may name is replaced by a stand-in that only holds attributes.
 """
 
+import shlex
 from pathlib import Path
 from typing import Any
 
 from ensembay.build.torch_files import read_torch_file
 from ensembay.errors import BuildError
-
-NOT_V5 = "it is a YOLOv8-style model (YOLOv5u, v8 or later), whose head differs from YOLOv5's"
 
 # Any class of these may stand in the file. The converter names those that it cannot convert.
 _LAYER_MODULES = ("models.common", "models.yolo", "models.experimental", "utils.activations")
@@ -56,16 +55,20 @@ class Module:
 
 def read_checkpoint(path: Path) -> Module:
     """The network: its running average if training left one, as YOLOv5 itself chooses."""
-    content = read_torch_file(path, _stand_in)
+    content = read_torch_file(path, lambda module, name: _stand_in(path, module, name))
     network = content.get("ema") or content.get("model") if isinstance(content, dict) else content
     if not isinstance(network, Module):
         raise BuildError("it holds no network; a bare state_dict lacks the layers")
     return network
 
 
-def _stand_in(module: str, name: str) -> type | None:
+def _stand_in(path: Path, module: str, name: str) -> type | None:
     if module.partition(".")[0] == "ultralytics":
-        raise BuildError(NOT_V5)
+        raise BuildError(
+            "it is a checkpoint of the ultralytics package (YOLOv5u, YOLOv8 or later)",
+            fix=f"run `yolo export {shlex.quote(f'model={path}')} format=onnx dynamic=True`, and "
+            f"give {path.with_suffix('.onnx')} to --detector",
+        )
     is_layer = module in _LAYER_MODULES or module.startswith("torch.nn.modules.")
     if f"{module}.{name}" in _UNUSED or (is_layer and name.isidentifier() and name[0].isupper()):
         return type(name, (Module,), {})

@@ -1,104 +1,201 @@
-"""Rewrite any YOLOv5 ONNX export to FP32 `images` and `output`, with a free batch."""
+"""Rewrite any YOLO detector's ONNX export to FP32 `images` and `output`, with a free batch."""
 
+import ast
+import logging
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import TensorProto, numpy_helper
+from onnx import numpy_helper
 
-from ensembay.build.graphs import BATCH, describe, prune, rename
-from ensembay.build.weights import Session
+from ensembay.build import graphs
+from ensembay.build.graphs import BATCH, Graph, Shape, describe
 from ensembay.errors import BuildError
-from ensembay.triton.onnx_rules import signature_of
-from ensembay.yolo.network import IMAGES, OUTPUT
-from ensembay.yolo.signs import expected_output, why_not_yolov5
+from ensembay.triton.onnx_rules import Signature, signature_of
+from ensembay.yolo import rewrites, signs
+from ensembay.yolo.batches import Runner, try_out
+from ensembay.yolo.boxes import MAX_DETECTIONS
+from ensembay.yolo.facts import DEFAULT_SIZE, Facts, Head
+from ensembay.yolo.network import FREE_SIDES, IMAGES, OUTPUT
 
-DEFAULT_SIZE = 640
+_log = logging.getLogger(__name__)
+
+_OLDEST_OPSET = 11  # that has the operators which we add
+_SUPPRESSION = "NonMaxSuppression"
 
 
-def read_export(path: Path, size: int | None) -> onnx.ModelProto:
+class Export(NamedTuple):
+    network: onnx.ModelProto
+    facts: Facts
+    names: Any  # as its metadata has them, if it does
+    classes: int | None  # an end-to-end head does not show how many it has
+
+
+def read_export(
+    path: Path,
+    size: int | None,
+    head: Head | None = None,
+    rectangle: bool = False,
+    is_v5: bool = False,
+) -> Export:
+    """`head` is the user's word. With `rectangle`, the graph takes smaller sides too.
+
+    One that `is_v5` is read as that wherever it can be, and is refused otherwise.
+    """
+    model = _load(path)
+    signature, metadata = signature_of(model), {e.key: e.value for e in model.metadata_props}
+    operators = {node.op_type for node in graphs.nodes(model.graph)}
+    ranks = [len(output.shape) for output in signature.outputs.values()]
+    signs.refuse_other_tasks(metadata, ranks, operators)
+    name, batch, sides = _input(signature)
+    if rectangle and sides != [-1, -1]:
+        reason = f"it was exported for {sides} only, so --rectangle cannot change its input"
+        raise BuildError(reason, fix="export it with dynamic=True, or leave out --rectangle")
+    facts, names = _size_and_stride(sides, size, metadata), _literal(metadata, "names")
+    height, width = facts.size
+
+    _normalise(model, name, FREE_SIDES if rectangle else facts.size)
+    runner, output = try_out(model, batch, height, width)
+    selects = bool(operators & {_SUPPRESSION, "TopK"})
+    count = len(names) if names and isinstance(names, dict | list | tuple) else None
+    layout = signs.layout_of(signs.Trial(output, height, width, count, selects), head, is_v5)
+    if is_v5 and layout.head != Head.V5:
+        kind = "a YOLOv8-style" if layout.head == Head.V8 else "an end-to-end"
+        raise BuildError(
+            f"it has {kind} head, {_shown([-1, *output.shape[1:]])}, and --yolo takes YOLOv5's",
+            fix="give it to --detector",
+        )
+    if layout.head != Head.V5 and ranks.count(3) > 1:
+        raise BuildError(
+            f"it has {ranks.count(3)} tables of boxes, as a YOLOv9 with its auxiliary branch does",
+            fix="export it with one",
+        )
+    facts = replace(facts, head=layout.head)
+    if _SUPPRESSION in operators:
+        facts = replace(facts, lowest_score=_lowest_score(model.graph))
+    if rectangle:
+        facts = _with_rectangles(facts, runner)
+    if runner.repeats > 1:
+        message = "%s takes only batches of %d, so each image costs as much; export it with batch=1"
+        _log.warning(message, path, runner.repeats)
+
+    network, shape = _in_usual_form(runner, layout, output.shape[1:], rectangle)
+    classes = {Head.V5: output.shape[2] - 5, Head.V8: output.shape[1 + layout.is_turned] - 4}
+    network.graph.output[0].CopyFrom(describe(OUTPUT, [BATCH, *shape]))
+    return Export(network, facts, names, classes.get(layout.head))
+
+
+def _load(path: Path) -> onnx.ModelProto:
     try:
         model = onnx.load(path, format="protobuf")
     except (DecodeError, onnx.checker.ValidationError) as error:
         raise BuildError(f"it is not a whole ONNX file ({error})") from error
-    graph, signature = model.graph, signature_of(model)
-    inputs = {
-        name: x.shape for name, x in signature.inputs.items() if name not in signature.weights
-    }
-    shapes = list(inputs.values())
-    if [len(shape) for shape in shapes] != [4] or shapes[0][1] not in (3, -1) or not graph.output:
-        found = " and ".join(map(_shown, shapes)) or "none"
-        raise BuildError(f"a YOLOv5 export has one input [N, 3, H, W], and this has {found}")
+    if 0 < (opset := signature_of(model).opset) < _OLDEST_OPSET:
+        raise BuildError(f"it has opset {opset}", fix=f"export it with {_OLDEST_OPSET} or later")
+    return model
 
-    ((name, (batch, _, *sides)),) = inputs.items()
+
+def _input(signature: Signature) -> tuple[str, int, list[int]]:
+    """Its name, batch and sides. What is free is -1."""
+    inputs = {name: x for name, x in signature.inputs.items() if name not in signature.weights}
+    shapes = [x.shape for x in inputs.values()]
+    if [len(s) for s in shapes] != [4] or shapes[0][1] not in (3, -1) or not signature.outputs:
+        found = " and ".join(map(_shown, shapes)) or "none"
+        raise BuildError(f"a YOLO export has one input [N, 3, H, W], and this has {found}")
+    ((name, (data_type, (batch, _, *sides))),) = inputs.items()
+    if data_type not in ("TYPE_FP32", "TYPE_FP16"):
+        raise BuildError(f"a YOLO export takes FP32 or FP16 pixels, and this takes {data_type[5:]}")
+    return name, batch, sides
+
+
+def _size_and_stride(sides: list[int], size: int | None, metadata: dict[str, str]) -> Facts:
+    """A free side gets `size`, or else the one that the network was exported with."""
     if size and any(side not in (-1, size) for side in sides):
         raise BuildError(
             f"it was exported for {sides}", fix=f"export it again for --image-size {size}"
         )
-    if size and size % 32:
-        raise BuildError(f"--image-size must be a multiple of 32, and {size} is not")
-    height, width = (side if side > 0 else size or DEFAULT_SIZE for side in sides)
-    if any(len(output.shape) == 4 for output in signature.outputs.values()):
-        shapes = [output.shape for output in signature.outputs.values()]
-        raise _not_yolov5("it has a mask or feature output", shapes, height, width)
+    stride = max(int(_literal(metadata, "stride") or 0), 32)
+    if size and size % stride:
+        raise BuildError(f"--image-size must be a multiple of {stride}, and {size} is not")
+    wanted = np.resize(size or _literal(metadata, "imgsz") or DEFAULT_SIZE, 2).tolist()
+    chosen = (side if side > 0 else free for side, free in zip(sides, wanted, strict=True))
+    return Facts(tuple(chosen), stride=stride)
 
-    # Release 6.1 exports the three undecoded heads as well, after the output that we want.
-    rename(graph, {name: IMAGES, graph.output[0].name: OUTPUT})
+
+def _literal(metadata: dict[str, str], key: str) -> Any:
+    try:
+        return ast.literal_eval(text) if (text := metadata.get(key)) else None
+    except (ValueError, SyntaxError) as error:
+        raise BuildError(f"its `{key}` metadata is not a Python literal: {text!r:.80}") from error
+
+
+def _normalise(model: onnx.ModelProto, source: str, sides: Shape) -> None:
+    graph = model.graph
+    # YOLOv5 6.1 exports the three undecoded heads as well, after the output that we want.
+    graphs.rename(graph, {source: IMAGES, graph.output[0].name: OUTPUT})
     for declarations in (graph.input, graph.output, graph.value_info):
         del declarations[:]
     model.ir_version = max(model.ir_version, 4)  # from which weights need not be inputs
-    graph.input.append(describe(IMAGES, [BATCH, 3, height, width]))
+    graph.input.append(describe(IMAGES, [BATCH, 3, *sides]))
     graph.output.append(describe(OUTPUT, None))
-    prune(graph)
-    _to_float32(graph)
-    _free_batch(graph, batch)
-    graph.output[0].CopyFrom(describe(OUTPUT, [BATCH, *_output_shape(model, height, width)]))
-    return model
+    graphs.sort(graph)
+    graphs.prune(graph)
+    rewrites.to_float32(graph)
 
 
-def _constants(graph: onnx.GraphProto) -> dict[str, TensorProto]:
-    """The initializers, and the values of Constant and ConstantOfShape nodes."""
-    values = {n.output[0]: a.t for n in graph.node for a in n.attribute if a.HasField("t")}
-    return {tensor.name: tensor for tensor in graph.initializer} | values
+def _lowest_score(graph: onnx.GraphProto) -> float:
+    """The threshold that was fixed at export: the suppression's own, or a comparison's."""
+    places = {_SUPPRESSION: slice(4, 5), "Greater": slice(1, 2)}
+    values = rewrites.constants(graph)
+    names = [n for node in graph.node for n in node.input[places.get(node.op_type, slice(0))]]
+    arrays = [numpy_helper.to_array(values[name]) for name in names if name in values]
+    return max((round(x.item(), 6) for x in arrays if x.size == 1 and 0 < x < 1), default=0.0)
 
 
-def _to_float32(graph: onnx.GraphProto) -> None:
-    for tensor in _constants(graph).values():
-        if tensor.data_type == TensorProto.FLOAT16:
-            values = numpy_helper.to_array(tensor).astype(np.float32)
-            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
-    for attribute in (a for node in graph.node if node.op_type == "Cast" for a in node.attribute):
-        if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
-            attribute.i = TensorProto.FLOAT
+def _with_rectangles(facts: Facts, runner: Runner) -> Facts:
+    """Find the shortest side that works: a head that picks 300 cells needs as many."""
+    height, width = facts.size
+    for side in range(facts.stride, min(facts.size), facts.stride):
+        with suppress(BuildError):
+            runner(side, width), runner(height, side)
+            # Without metadata, only a failure at 32 shows a stride of 64.
+            is_coarser = side == 2 * facts.stride and not _runs(runner, side + facts.stride, width)
+            return replace(facts, stride=side if is_coarser else facts.stride, shortest_side=side)
+    reason = f"it runs on no rectangle smaller than {width} x {height}"
+    raise BuildError(reason, fix="export it with dynamic=True, or leave out --rectangle")
 
 
-def _free_batch(graph: onnx.GraphProto, batch: int) -> None:
-    """A static export writes its batch into each Reshape. A 0 there means "as in the input"."""
-    constants = _constants(graph)
-    for node in graph.node:
-        if batch > 0 and node.op_type == "Reshape" and node.input[1] in constants:
-            tensor = constants[node.input[1]]
-            shape = numpy_helper.to_array(tensor).copy()
-            if shape[0] == batch and node.input[0] not in constants:
-                shape[0] = 0
-                tensor.CopyFrom(numpy_helper.from_array(shape, tensor.name))
+def _runs(runner: Runner, height: int, width: int) -> bool:
+    with suppress(BuildError):
+        runner(height, width)
+        return True
+    return False
 
 
-def _output_shape(model: onnx.ModelProto, height: int, width: int) -> list[int]:
-    """Dynamic exports do not declare it, so the graph is asked."""
-    noise = np.random.default_rng(0).random((1, 3, height, width), np.float32)
-    output = np.asarray(Session(model)({IMAGES: noise}))
-    if reason := why_not_yolov5(output, height, width):
-        raise _not_yolov5(reason, [[-1, *output.shape[1:]]], height, width)
-    return list(output.shape[1:])
-
-
-def _not_yolov5(reason: str, shapes: list[list[int]], height: int, width: int) -> BuildError:
-    return BuildError(
-        f"its output is {' and '.join(map(_shown, shapes))}, and a YOLOv5 detector's for "
-        f"{width} x {height} pixels is {expected_output(height, width)}: {reason}"
-    )
+def _in_usual_form(
+    runner: Runner, layout: signs.Layout, shape: tuple[int, ...], is_free: bool
+) -> tuple[onnx.ModelProto, Shape]:
+    """A graph for any batch with the head's usual layout, and the shape of one image's answer."""
+    network, before, after = runner.model, Graph("ensembay_head_in"), Graph("ensembay_head")
+    before.proto.input.extend(network.graph.input)
+    answer = "ensembay_answer"
+    graphs.rename(network.graph, {OUTPUT: answer})
+    if layout.is_turned:
+        answer, shape = after.op("Transpose", answer, perm=[0, 2, 1]), shape[::-1]
+    dims: list[int | str] = [*shape]
+    if layout.head == Head.END_TO_END:  # some give only as many rows as they found
+        dims[0] = rows = max(shape[0], MAX_DETECTIONS)
+        padded = after.op("Pad", answer, [0, 0, 0, 0, rows, 0])
+        answer = after.op("Slice", padded, [0], [rows], [1])
+    elif is_free:
+        dims[layout.head == Head.V8] = "rows"
+    after.output(answer, None, name=OUTPUT)
+    network = graphs.graft(before, network, after)
+    return graphs.row_by_row(network, runner.repeats) if runner.repeats else network, dims
 
 
 def _shown(shape: list[int]) -> str:

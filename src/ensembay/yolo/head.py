@@ -16,27 +16,41 @@ Scores = Callable[[Graph, Module, int, str, str], list[str]]
 
 
 def detect(
-    g: Graph, head: Module, features: list[str], size: int, scores: Scores
+    g: Graph, head: Module, features: list[str], size: int | None, scores: Scores
 ) -> tuple[str, Shape]:
-    """Rows of centre and size in pixels, then `scores`, and their shape."""
+    """Rows of centre and size in pixels, then `scores`, and their shape.
+
+    Without a `size`, the graph takes any multiples of the largest stride.
+    """
     levels, total = [], 0
     for conv, x, anchors, stride in zip(
         head.m.children, features, head.anchors.astype(float), head.stride.tolist(), strict=True
     ):
-        side, count = size // int(stride), len(anchors)
+        side, count = size // int(stride) if size else 0, len(anchors)
         columns = len(conv.weight) // count if scores is all_classes else 6
         box = g.op("Sigmoid", _planes(g, conv, count, x, slice(0, 5)))
         centre, extent, objectness = g.ops("Split", 3, box, [2, 2, 1], axis=2)
 
         cells = np.mgrid[:side, :side][::-1].reshape(2, -1)
-        centre = g.op("Add", g.op("Mul", centre, np.array(2.0 * stride)), (cells - 0.5) * stride)
+        origins = (cells - 0.5) * stride if size else _origins(g, x, stride)
+        centre = g.op("Add", g.op("Mul", centre, np.array(2.0 * stride)), origins)
         largest = 4 * anchors[:, :, None] * stride  # anchors are in strides
         extent = g.op("Mul", g.op("Mul", extent, extent), largest)
         joined = g.op("Concat", centre, extent, *scores(g, conv, count, x, objectness), axis=2)
         rows = g.op("Transpose", joined, perm=[0, 1, 3, 2])
-        levels.append(g.op("Reshape", rows, [0, count * side * side, columns]))
+        levels.append(g.op("Reshape", rows, [0, count * side * side or -1, columns]))
         total += count * side * side
-    return g.op("Concat", *levels, axis=1), [BATCH, total, columns]
+    return g.op("Concat", *levels, axis=1), [BATCH, total or "rows", columns]
+
+
+def _origins(g: Graph, x: str, stride: float) -> str:
+    """For features of any size, the x and y [2, cell] from which each cell's centre is measured."""
+    height, width = (g.op("Gather", g.op("Shape", x), np.array(axis)) for axis in (2, 3))
+    cells = g.op("Range", np.array(0), g.op("Mul", height, width), np.array(1))
+    cells = g.op("Reshape", cells, [1, -1])
+    places = g.op("Concat", g.op("Mod", cells, width), g.op("Div", cells, width), axis=0)
+    halves = g.op("Sub", g.op("Cast", places, to=TensorProto.FLOAT), np.array(0.5))
+    return g.op("Mul", halves, np.array(stride))
 
 
 def all_classes(g: Graph, conv: Module, anchors: int, x: str, objectness: str) -> list[str]:

@@ -1,19 +1,23 @@
 """Fit an image into the network's input without distorting it, with YOLOv5's own arithmetic."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
+
+from ensembay.errors import InputError
+from ensembay.yolo.facts import Facts, fitted
 
 _GREY = 114
 
 
-def letterbox(image: np.ndarray, canvas: np.ndarray) -> np.ndarray:
-    """Scale `image` [h, w, 3] into the middle of `canvas` [H, W, 3].
+def letterbox(image: np.ndarray, canvas: np.ndarray, size: Sequence[int] = ()) -> np.ndarray:
+    """Scale `image` [h, w, 3] to fit `size`, or else `canvas` [H, W, 3], and put it in the middle.
 
     Returns its placement, which `boxes.to_original` undoes: scale, left, top, w, h.
     """
     (height, width), (rows, columns) = image.shape[:2], canvas.shape[:2]
-    scale = min(rows / height, columns / width)
-    new_width, new_height = max(round(width * scale), 1), max(round(height * scale), 1)
+    scale, new_height, new_width = fitted(height, width, size or (rows, columns))
     if (new_width, new_height) != (width, height):
         # Pillow's resize would move boxes by up to 6 pixels from what YOLOv5 itself finds.
         image = cv2.resize(image, (new_width, new_height), interpolation=cv2.INTER_LINEAR)
@@ -23,3 +27,23 @@ def letterbox(image: np.ndarray, canvas: np.ndarray) -> np.ndarray:
     # YOLOv5 maps boxes back with the padding before it is rounded.
     padding = (columns - width * scale) / 2, (rows - height * scale) / 2
     return np.array([scale, *padding, width, height], np.float32)
+
+
+class Canvases:
+    """The `pixels` of one request's images, and their `places`. Paint them in order."""
+
+    def __init__(self, network: Facts, count: int) -> None:
+        self._network, self.places = network, np.empty((count, 5), np.float32)
+
+    def paint(self, row: int, image: np.ndarray) -> None:
+        height, width = self._network.canvas(*image.shape[:2])
+        if row == 0:
+            self.pixels = np.empty((len(self.places), height, width, 3), np.uint8)
+        if self.pixels.shape[1:3] != (height, width):
+            # On a shared canvas, an image's boxes would depend on its neighbours.
+            raise InputError(
+                f"its rectangle is {width} x {height}, and that of row 0 is "
+                f"{self.pixels.shape[2]} x {self.pixels.shape[1]}",
+                fix="under --rectangle, send images of other proportions in separate requests",
+            )
+        self.places[row] = letterbox(image, self.pixels[row], self._network.size)

@@ -11,24 +11,34 @@ from ensembay.yolo.checkpoint import Module
 from ensembay.yolo.head import Scores, all_classes, detect
 
 IMAGES, OUTPUT = "images", "output"
+FREE_SIDES = ("height", "width")
 
 
-def write_network(network: Module, size: int, scores: Scores = all_classes) -> onnx.ModelProto:
+def write_network(
+    network: Module, size: int, scores: Scores = all_classes, is_free: bool = False
+) -> onnx.ModelProto:
+    """A graph that `is_free` takes other sizes too."""
     try:
         *layers, head = network.model.children
+        if head.kind != "Detect" and head.kind.endswith("Detect"):
+            raise BuildError(
+                f"its {head.kind} head is not YOLOv5's",
+                fix="run its project's `python export.py --weights FILE --include onnx`, and give "
+                "the result to --detector",
+            )
         if head.kind != "Detect":
             raise BuildError(f"it ends in a {head.kind} layer; only detection is supported")
         if size % (stride := int(head.stride.max())):
             raise BuildError(f"--image-size must be a multiple of {stride}, and {size} is not")
         g = Graph()
-        results = [g.input([BATCH, 3, size, size], name=IMAGES)]
+        results = [g.input([BATCH, 3, *(FREE_SIDES if is_free else (size, size))], name=IMAGES)]
 
         def sources(layer: Module) -> list[str]:
             return [results[i + 1 if i >= 0 else i] for i in np.atleast_1d(layer.f)]
 
         for layer in layers:
             results.append(_apply(g, layer, *sources(layer)))
-        g.output(*detect(g, head, sources(head), size, scores), name=OUTPUT)
+        g.output(*detect(g, head, sources(head), None if is_free else size, scores), name=OUTPUT)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise BuildError(f"it is not a YOLOv5 network: {error}") from error
     return g.model()

@@ -1,6 +1,5 @@
-"""The converter that the YOLO networks' `weights.toml` files name."""
+"""The converter of YOLOv5 under its own names, and what it shares with `detectors`."""
 
-import ast
 import os
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,9 @@ from ensembay.errors import BuildError, InputError
 from ensembay.triton.onnx_rules import signature_of
 from ensembay.yolo import coco, head, wrappers
 from ensembay.yolo.checkpoint import read_checkpoint
-from ensembay.yolo.exports import DEFAULT_SIZE, read_export
-from ensembay.yolo.network import IMAGES, OUTPUT, write_network
+from ensembay.yolo.exports import Export, read_export
+from ensembay.yolo.facts import DEFAULT_SIZE, Facts, Head
+from ensembay.yolo.network import OUTPUT, write_network
 
 SETTINGS = ("yolo", "image_size")
 
@@ -26,46 +26,74 @@ def locate(spec: Spec, options: BuildOptions) -> Path:
         or os.environ.get("ENSEMBAY_YOLO")
         or _default_release(spec, options)
     )
+    return file_of(name, "--yolo", spec, options)
+
+
+def file_of(name: str, flag: str, spec: Spec, options: BuildOptions) -> Path:
+    """`name` is a user's file or a release."""
     if (own := Path(name).expanduser()).suffix.lower() in (".pt", ".onnx") and own.is_file():
         return own
     release = name.lower().removesuffix(".pt")
     release = release if len(release) > 1 else f"yolov5{release}"
     if release not in spec["checksums"]:
         releases = ", ".join(spec["checksums"])
-        raise InputError(f"--yolo {name} is neither a .pt or .onnx file nor one of {releases}")
+        raise InputError(f"{flag} {name} is neither a .pt or .onnx file nor one of {releases}")
     file = f"{release}.pt"
     checksum = spec["checksums"][release]
     return fetch(Path(file), spec["url"] + file, checksum, spec["licence"], options)
 
 
 def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
-    is_export, is_compact = path.suffix.lower() == ".onnx", spec.get("compact", False)
-    if is_export:
-        network = read_export(path, options.settings.get("image_size"))
-        names = _literal({entry.key: entry.value for entry in network.metadata_props}.get("names"))
-    else:
-        checkpoint = read_checkpoint(path)
-        network = write_network(checkpoint, options.settings.get("image_size") or DEFAULT_SIZE)
-        names = getattr(checkpoint, "names", None)
+    return served_graph(path, options, is_compact=spec.get("compact", False))
 
-    signature = signature_of(network)
-    # The keys and the Python literal are what Ultralytics' client reads.
+
+def served_graph(
+    path: Path,
+    options: BuildOptions,
+    *,
+    is_compact: bool,
+    is_v5: bool = True,
+    said: Head | None = None,
+    rectangle: bool = False,
+) -> onnx.ModelProto:
+    """`is_v5` is for the models that have YOLOv5 in their names, and so take nothing else."""
+    size, is_export = options.settings.get("image_size"), path.suffix.lower() == ".onnx"
+    if is_export:
+        network, facts, names, classes = read_export(path, size, said, rectangle, is_v5)
+    elif said not in (None, Head.V5):
+        raise BuildError("a .pt file is read as YOLOv5's", fix="leave out --head")
+    else:
+        network, facts, names, classes = _from_checkpoint(path, options, is_compact, rectangle)
+
+    # The first five keys and the Python literal are what Ultralytics' client reads.
     metadata = {
         "task": "detect",
-        "stride": 32,
+        "stride": facts.stride,
         "batch": 1,
-        "imgsz": signature.inputs[IMAGES].shape[2:],
-        "names": _class_names(names, signature.outputs[OUTPUT].shape[2] - 5),
+        "imgsz": list(facts.size),
+        "names": _class_names(names, classes),
     }
-    if is_compact and not is_export:
-        scores = head.best_class_if_likely if options.device == Device.CPU else head.best_class
-        network = write_network(
-            checkpoint, options.settings.get("image_size") or DEFAULT_SIZE, scores
-        )
+    if is_compact:
+        metadata["head"] = facts.head.value
+        metadata |= {"shortest_side": facts.shortest_side, "lowest_score": facts.lowest_score}
     onnx.helper.set_model_props(network, {"metadata": repr(metadata)})
     if is_compact:
-        return wrappers.compact_form(network, has_best_class=not is_export)
+        return wrappers.compact_form(network, facts.head if is_export else None)
     return wrappers.raw_form(network)
+
+
+def _from_checkpoint(
+    path: Path, options: BuildOptions, is_compact: bool, rectangle: bool
+) -> Export:
+    checkpoint, size = read_checkpoint(path), options.settings.get("image_size") or DEFAULT_SIZE
+    network = write_network(checkpoint, size)
+    classes = signature_of(network).outputs[OUTPUT].shape[2] - 5
+    if is_compact:
+        scores = head.best_class_if_likely if options.device == Device.CPU else head.best_class
+        network = write_network(checkpoint, size, scores, is_free=rectangle)
+    stride = max(int(checkpoint.model.children[-1].stride.max()), 32)
+    facts = Facts((size, size), stride=stride, shortest_side=stride * rectangle)
+    return Export(network, facts, getattr(checkpoint, "names", None), classes)
 
 
 def verify(session: Session, spec: Spec, exact: bool) -> None:
@@ -87,14 +115,12 @@ def _default_release(spec: Spec, options: BuildOptions) -> str:
     return (here or spec["defaults"])[0]
 
 
-def _literal(text: str | None) -> Any:
-    try:
-        return ast.literal_eval(text) if text else None
-    except (ValueError, SyntaxError) as error:
-        raise BuildError(f"its `names` metadata is not a Python literal: {text!r:.80}") from error
-
-
-def _class_names(names: Any, count: int) -> dict[int, str]:
+def _class_names(names: Any, count: int | None) -> dict[int, str]:
+    if not (count := count or len(names or ())):
+        raise BuildError(
+            "it has no `names` metadata, and its end-to-end output does not show its classes",
+            fix="export it again with Ultralytics, which writes them",
+        )
     if not names:  # exports before release 6.2 hold none
         names = coco.NAMES if count == len(coco.NAMES) else [f"class{n}" for n in range(count)]
     if isinstance(names, dict):

@@ -1,4 +1,6 @@
-"""The two forms in which a YOLOv5 graph is served."""
+"""The two forms in which a graph is served."""
+
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -6,8 +8,9 @@ from onnx import TensorProto
 
 from ensembay.build.graphs import BATCH, Graph, Shape, graft, rename
 from ensembay.triton.onnx_rules import signature_of
+from ensembay.yolo.facts import Head
 from ensembay.yolo.head import CONFIDENCE
-from ensembay.yolo.network import IMAGES, OUTPUT
+from ensembay.yolo.network import FREE_SIDES, IMAGES, OUTPUT
 
 PIXELS, CANDIDATES = "pixels", "candidates"
 
@@ -30,30 +33,57 @@ def raw_form(network: onnx.ModelProto) -> onnx.ModelProto:
     return graft(before, network, after)
 
 
-def compact_form(network: onnx.ModelProto, has_best_class: bool) -> onnx.ModelProto:
+def compact_form(network: onnx.ModelProto, head: Head | None) -> onnx.ModelProto:
     """Bytes in, and only each row's best class out: 1.8 MB cross to the device, not 13.5 MB.
 
     A graph may leave the score and class of a row at 0 if it cannot pass the confidence.
+    Without a `head`, the network's rows are candidates already.
     """
     signature = signature_of(network)
-    _, _, height, width = signature.inputs[IMAGES].shape
-    _, rows, columns = signature.outputs[OUTPUT].shape
+    sides = signature.inputs[IMAGES].shape[2:]
+    rows = signature.outputs[OUTPUT].shape[2 if head == Head.V8 else 1]
     before, after = Graph("ensembay_in"), Graph("ensembay_out")
-    pixels = before.input([BATCH, height, width, 3], np.uint8, PIXELS)
+    pixels = before.input([BATCH, *(FREE_SIDES if -1 in sides else sides), 3], np.uint8, PIXELS)
     before.input([BATCH, 1], name=CONFIDENCE)
     values = before.op("Cast", pixels, to=TensorProto.FLOAT)
     planes = before.op("Transpose", values, perm=[0, 3, 1, 2])
     rename(network.graph, {IMAGES: before.op("Div", planes, np.array(255.0))})
-    candidates = OUTPUT if has_best_class else _best_class(after, columns)
-    after.output(candidates, [BATCH, rows, 6], name=CANDIDATES)
+    candidates = _CANDIDATES[head](after) if head else OUTPUT
+    after.output(candidates, [BATCH, rows if rows > 0 else "rows", 6], name=CANDIDATES)
     return graft(before, network, after)
 
 
-def _best_class(g: Graph, columns: int) -> str:
-    """These operators have the same form in every opset that an export may have."""
-    box, objectness, classes = (
-        g.op("Slice", OUTPUT, [start], [end], [2]) for start, end in ((0, 4), (4, 5), (5, columns))
-    )
-    best = g.op("ArgMax", classes, axis=2)
-    score = g.op("Mul", objectness, g.op("GatherElements", classes, best, axis=2))
-    return g.op("Concat", box, score, g.op("Cast", best, to=TensorProto.FLOAT), axis=2)
+# The operators below have the same form in every opset that an export may have.
+
+
+def _from_v5(g: Graph) -> str:
+    box, objectness, classes = _parts(g, 2, 0, 4, 5)
+    probability, number = _best_class(g, classes, axis=2)
+    return g.op("Concat", box, g.op("Mul", objectness, probability), number, axis=2)
+
+
+def _from_v8(g: Graph) -> str:
+    """Only the six columns that are left are transposed."""
+    box, classes = _parts(g, 1, 0, 4)
+    columns = g.op("Concat", box, *_best_class(g, classes, axis=1), axis=1)
+    return g.op("Transpose", columns, perm=[0, 2, 1])
+
+
+def _from_end_to_end(g: Graph) -> str:
+    start, end, rest = _parts(g, 2, 0, 2, 4)
+    centre = g.op("Mul", g.op("Add", start, end), np.array(0.5))
+    return g.op("Concat", centre, g.op("Sub", end, start), rest, axis=2)
+
+
+_CANDIDATES = {Head.V5: _from_v5, Head.V8: _from_v8, Head.END_TO_END: _from_end_to_end}
+
+
+def _parts(g: Graph, axis: int, *starts: int) -> list[str]:
+    bounds = pairwise([*starts, np.iinfo(np.int32).max])
+    return [g.op("Slice", OUTPUT, [start], [end], [axis]) for start, end in bounds]
+
+
+def _best_class(g: Graph, classes: str, axis: int) -> tuple[str, str]:
+    best = g.op("ArgMax", classes, axis=axis)
+    number = g.op("Cast", best, to=TensorProto.FLOAT)
+    return g.op("GatherElements", classes, best, axis=axis), number

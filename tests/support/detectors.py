@@ -1,0 +1,137 @@
+"""Tiny exports of each kind of detector, and a detection pipeline that needs no server."""
+
+import ast
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from ensembay.base.files import bundled_models
+from ensembay.build import weights
+from ensembay.build.graphs import BATCH, Graph
+from ensembay.build.options import BuildOptions
+from ensembay.triton.config import read_model
+from ensembay.yolo import boxes
+from ensembay.yolo.facts import Facts, Head
+from ensembay.yolo.letterbox import Canvases
+
+COMPACT = read_model(bundled_models() / "yolo_compact")
+NAMES = {0: "red", 1: "green", 2: "blue"}
+
+
+def export(kind, size=(128, 160), batch=BATCH, classes=3, before=None, side=32, **metadata):
+    """It finds each cell of a 32-pixel grid that is mostly red, green or blue, as a box of `side`.
+
+    With no `size` it takes any. `before` may change the images. Metadata of None is left out.
+    """
+    g = Graph()
+    images = g.input([batch, 3, *(size or ("height", "width"))], name="images")
+    images = before(g, images) if before else images
+    cells = g.op("AveragePool", images, kernel_shape=[32, 32], strides=[32, 32])
+    colours = g.op("Reshape", cells, [0 if batch == BATCH else batch, 3, -1])
+    purity = g.op("MatMul", (2 * np.eye(3) - 1)[:classes], colours)
+    scores = g.op("Sigmoid", g.op("Mul", g.op("Sub", purity, np.array(0.5)), np.array(20.0)))
+
+    width = g.op("Gather", g.op("Shape", cells), np.array(3))
+    index = g.op("Range", np.array(0), g.op("Gather", g.op("Shape", colours), np.array(2)), np.array(1))
+    index = g.op("Reshape", index, [1, -1])
+    places = g.op("Concat", g.op("Mod", index, width), g.op("Div", index, width), axis=0)
+    zeros = g.op("Mul", g.op("Slice", colours, [0], [2], [1]), np.array(0.0))  # [batch, 2, cells]
+    corners = g.op("Mul", g.op("Cast", places, to=TensorProto.FLOAT), np.array(32.0))
+    centres = g.op("Add", g.op("Add", corners, np.array(16.0)), zeros)
+    sizes = g.op("Add", zeros, np.array(float(side)))
+    output = _HEADS[kind](g, centres, sizes, scores)
+    g.output(output, [batch, "a", "b"], name="output0")
+
+    model = g.model()
+    metadata = {"names": dict(list(NAMES.items())[:classes]), **metadata}
+    onnx.helper.set_model_props(model, {k: str(v) for k, v in metadata.items() if v is not None})
+    return model
+
+
+def _rows(g, *columns):
+    return g.op("Transpose", g.op("Concat", *columns, axis=1), perm=[0, 2, 1])
+
+
+def _v5(g, centres, sizes, scores):
+    ones = g.op("Greater", g.op("Slice", sizes, [0], [1], [1]), np.array(0.0))
+    return _rows(g, centres, sizes, g.op("Cast", ones, to=TensorProto.FLOAT), scores)
+
+
+def _corners(g, centres, sizes):
+    halves = g.op("Mul", sizes, np.array(0.5))
+    return g.op("Sub", centres, halves), g.op("Add", centres, halves)
+
+
+def _finished(g, centres, sizes, scores):
+    best = g.op("ReduceMax", scores, axes=[1])
+    number = g.op("Cast", g.op("ArgMax", scores, axis=1), to=TensorProto.FLOAT)
+    return _rows(g, *_corners(g, centres, sizes), best, number), best
+
+
+def _v10(g, *parts):
+    """The best 12 cells."""
+    rows, best = _finished(g, *parts)
+    order = g.op("Transpose", g.ops("TopK", 2, best, [12])[1], perm=[0, 2, 1])
+    return g.op("GatherElements", rows, g.op("Tile", order, [1, 1, 6]), axis=1)
+
+
+def _nms(g, *parts):
+    """As many rows as pass 0.4, and those of a whole batch in one table."""
+    rows, best = _finished(g, *parts)
+    corners = g.op("Slice", rows, [0], [4], [2])
+    kept = g.op("NonMaxSuppression", corners, best, [300], np.array([0.7]), np.array([0.4]))
+    return g.op("Gather", rows, g.op("Gather", kept, np.array(2), axis=1), axis=1)
+
+
+_HEADS = {
+    "v5": _v5,
+    "v8": lambda g, *columns: g.op("Concat", *columns, axis=1),
+    "v8 turned": _rows,
+    "v8 corners": lambda g, c, s, scores: g.op("Concat", *_corners(g, c, s), scores, axis=1),
+    "pose": lambda g, c, s, scores: g.op("Concat", c, s, scores, c, axis=1),
+    "v10": _v10,
+    "nms": _nms,
+    "classifier": lambda g, c, s, scores: g.op("ReduceMax", scores, axes=[2], keepdims=0),
+}
+
+
+def saved(model, folder, name="best.onnx"):
+    onnx.save(model, folder / name)
+    return folder / name
+
+
+class Pipeline:
+    """What the three steps of a detector do, in this process."""
+
+    def __init__(self, network):
+        self.network, self.session = network, weights.Session(network)
+        metadata = network.metadata_props[0].value
+        self.facts, self.names = Facts.parse(metadata), ast.literal_eval(metadata)["names"]
+        self.runs_singly = any(node.op_type == "Loop" for node in network.graph.node)
+
+    def detect(self, *images, confidence=0.25):
+        canvases = Canvases(self.facts, len(images))
+        for row, image in enumerate(images):
+            canvases.paint(row, np.asarray(image.convert("RGB")))
+        confidences = np.full((len(images), 1), confidence, np.float32)
+        candidates = self.session({"pixels": canvases.pixels, "confidence": confidences})
+        iou = None if self.facts.head == Head.END_TO_END else boxes.DEFAULT_IOU
+        return [
+            boxes.to_original(boxes.suppress(rows, confidence, iou), self.facts.placement(place))
+            for rows, place in zip(candidates, canvases.places, strict=True)
+        ]
+
+
+def detector(path, **settings):
+    options = BuildOptions(settings={"detector": str(path), **settings})
+    return Pipeline(weights.make_network(COMPACT, path, options))
+
+
+def assert_same_boxes(found, wanted, pixels=0.5, score=0.005):
+    """In any order, since scores may be level."""
+    found, wanted = np.reshape(found, (-1, 1, 6)), np.reshape(wanted, (1, -1, 6))
+    is_same = (np.abs(found - wanted) <= [*[pixels] * 4, score, 0]).all(axis=2)
+    assert is_same.shape[0] == is_same.shape[1]
+    assert is_same.any(axis=0).all(), wanted[0, ~is_same.any(axis=0)]
+    assert is_same.any(axis=1).all(), found[~is_same.any(axis=1), 0]

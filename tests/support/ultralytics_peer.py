@@ -1,0 +1,101 @@
+"""Run by Ultralytics' own Python: export networks from its architecture files, and predict.
+
+    ultralytics_peer.py FOLDER
+
+It reads FOLDER/cases.json and the images in FOLDER, and writes NAME.onnx and NAME.json there.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+import torch
+import yaml
+from onnxruntime import quantization
+from ultralytics import YOLO
+from ultralytics.data.augment import LetterBox
+from ultralytics.nn.tasks import yaml_model_load
+
+SIZE = 256
+PASSING_CELLS = 40  # in each image
+
+
+def lively(architecture, classes, batch):
+    """Untrained, all cells give one box and no score. So each layer is scaled to these images."""
+    torch.manual_seed(0)
+    Path(architecture).write_text(yaml.safe_dump(yaml_model_load(architecture) | {"nc": classes}))
+    model = YOLO(Path(architecture).absolute())
+    network, head = model.model, model.model.model[-1]
+    network.names = {number: f"kind {number}" for number in range(classes)}
+    if model.task != "detect":
+        return model
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            layer.weight.data[:] = 0.5  # at 1, rounding errors grow from layer to layer
+
+    def spread(layer, inputs, logits):
+        layer.bias.data[:] = 0
+        layer.weight.data /= torch.nn.functional.conv2d(inputs[0], layer.weight).std((0, 2, 3))[
+            :, None, None, None
+        ]
+        if layer.out_channels == classes:
+            best = torch.nn.functional.conv2d(inputs[0], layer.weight).amax(1)
+            share = PASSING_CELLS / 3 / best[0].numel()
+            layer.bias.data[:] = np.log(0.25 / 0.75) - best.quantile(1 - share)
+
+    branches = [b for name, b in head.named_children() if name.endswith(("cv2", "cv3"))]
+    hooks = [level[-1].register_forward_hook(spread) for branch in branches for level in branch]
+    with torch.no_grad():
+        network.train()(batch)
+    for hook in hooks:
+        hook.remove()
+    network.eval()
+    return model
+
+
+class Samples(quantization.CalibrationDataReader):
+    def __init__(self, batch):
+        self.rows = iter(batch.numpy())
+
+    def get_next(self):
+        return next(({"images": row[None]} for row in self.rows), None)
+
+
+def quantise(path, how, batch):
+    metadata = {entry.key: entry.value for entry in onnx.load(path).metadata_props}
+    if how == "dynamic":
+        quantization.quantize_dynamic(path, path, weight_type=quantization.QuantType.QUInt8)
+    else:
+        quantization.quantize_static(path, path, Samples(batch), op_types_to_quantize=["Conv"])
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+
+
+def main(folder):
+    images = sorted(folder.glob("*.png"))
+    boxed = np.stack([LetterBox(SIZE)(image=cv2.imread(str(path))) for path in images])
+    batch = torch.from_numpy(boxed[..., ::-1].copy()).permute(0, 3, 1, 2) / 255
+    for name, case in json.loads((folder / "cases.json").read_text()).items():
+        model = lively(f"{case['architecture']}.yaml", case.get("classes", 80), batch)
+        options = {"imgsz": SIZE, **case.get("export", {})}
+        path = Path(model.export(format="onnx", **options)).rename(folder / f"{name}.onnx")
+        if "quantise" in case:
+            quantise(path, case["quantise"], batch)
+        if model.task == "detect":
+            exported, copies = YOLO(path, task="detect"), options.get("batch", 1)
+            settings = {"iou": 0.45, "imgsz": options["imgsz"], "rect": "rectangle" in case}
+            found = {
+                image.name: exported([cv2.imread(str(image))] * copies, **settings)[0].boxes.data
+                for image in images
+            }
+            text = json.dumps({image: rows.tolist() for image, rows in found.items()})
+            path.with_suffix(".json").write_text(text)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

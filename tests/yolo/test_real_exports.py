@@ -1,0 +1,118 @@
+"""Exports that Ultralytics makes from its architecture files, against its own predictions.
+
+ULTRALYTICS_PYTHON names a Python that has `PACKAGES`. Without it one is made, which takes 6 GB.
+"""
+
+import json
+import os
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+from support import ROOT, ensembay, run
+from support.detectors import assert_same_boxes, detector
+
+from ensembay.errors import BuildError
+from ensembay.vision.workload import PHOTO
+from ensembay.yolo import boxes
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
+
+PACKAGES = ("ultralytics>=8.4,<8.5", "onnx", "onnxruntime", "onnxslim")
+DYNAMIC = {"dynamic": True}
+END_TO_END = {"nms": False}  # YOLOv10's own head; without this it is exported with a raw one
+DETECTORS = {
+    "v5u": {"architecture": "yolov5n"},
+    "v8_dynamic": {"architecture": "yolov8n", "export": DYNAMIC},
+    "v8_rectangle": {"architecture": "yolov8n", "export": DYNAMIC, "rectangle": True},
+    "v8_fp16": {"architecture": "yolov8n", "export": {"quantize": 16}},
+    "v8_int8_dynamic": {"architecture": "yolov8n", "export": DYNAMIC, "quantise": "dynamic"},
+    "v8_int8_static": {"architecture": "yolov8n", "quantise": "static"},
+    "v8_nms": {"architecture": "yolov8n", "export": {"nms": True}},
+    "v8_nms_dynamic": {"architecture": "yolov8n", "export": {"nms": True, **DYNAMIC}},
+    # Its output is [84, 84]: as many cells as columns.
+    "v8_square_output": {"architecture": "yolov8n", "export": {"imgsz": 64}},
+    "v9": {"architecture": "yolov9t"},
+    "v10": {"architecture": "yolov10n", "export": END_TO_END},
+    "v10_rectangle": {
+        "architecture": "yolov10n",
+        "export": END_TO_END | DYNAMIC,
+        "rectangle": True,
+    },
+    "v11_one_class": {"architecture": "yolo11n", "classes": 1, "export": {"batch": 2}},
+    "v11_wide": {"architecture": "yolo11n", "classes": 2, "export": {"imgsz": [192, 320]}},
+}
+OTHERS = {
+    "segmentation": {"architecture": "yolov8n-seg"},
+    "pose": {"architecture": "yolov8n-pose", "classes": 1},
+    "oriented": {"architecture": "yolov8n-obb"},
+    "classification": {"architecture": "yolov8n-cls"},
+}
+SIZES = ((600, 400), (301, 477), (240, 239))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exports")
+    if not (python := os.environ.get("ULTRALYTICS_PYTHON")):
+        python = tmp_path_factory.mktemp("peer") / "bin/python"
+        run(sys.executable, "-m", "venv", python.parents[1])
+        run(python, "-m", "pip", "install", *PACKAGES)
+    for number, size in enumerate(SIZES):
+        Image.open(PHOTO).rotate(90 * number).resize(size).save(folder / f"{number}.png")
+    (folder / "cases.json").write_text(json.dumps(DETECTORS | OTHERS))
+    # It would call home, so it gets no network.
+    quiet = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(folder)}
+    peer = python, ROOT / "tests/support/ultralytics_peer.py", folder
+    run("unshare", "-rn", *peer, cwd=folder, env=os.environ | quiet)
+    return folder
+
+
+def predictions(folder, name):
+    """Ultralytics also reports the boxes that lie wholly in the padding, with no area."""
+    found = json.loads((folder / f"{name}.json").read_text())
+    tables = {folder / image: np.reshape(rows, (-1, 6)) for image, rows in found.items()}
+    tables = {image: rows[boxes.area(rows) > 0] for image, rows in tables.items()}
+    assert sum(map(len, tables.values())) >= 3, "the comparison would prove little"
+    return tables
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_detect_finds_what_ultralytics_does(folder, name):
+    expected, flags = predictions(folder, name), ["--rectangle"] * ("rectangle" in DETECTORS[name])
+    done = ensembay("detect", *expected, "--detector", folder / f"{name}.onnx", *flags)
+    for line, wanted in zip(done.stdout.splitlines(), expected.values(), strict=True):
+        objects = json.loads(line)["detections"]
+        assert [o["name"] for o in objects] == [f"kind {o['class']}" for o in objects]
+        assert_same_boxes([[*o["box"], o["score"], o["class"]] for o in objects], wanted)
+
+
+@pytest.mark.parametrize("name", [n for n in DETECTORS if "rectangle" not in n])
+def test_an_image_has_the_same_answer_in_a_batch(folder, name):
+    expected = predictions(folder, name)
+    together = detector(folder / f"{name}.onnx").detect(*map(Image.open, expected))
+    for found, wanted in zip(together, expected.values(), strict=True):
+        assert_same_boxes(found, wanted)
+
+
+@pytest.mark.parametrize("name", ["v5u", "v8_square_output", "v11_one_class", "v11_wide"])
+def test_a_raw_head_is_told_without_metadata(folder, name, tmp_path):
+    image, wanted = next(iter(predictions(folder, name).items()))
+    bare = detector(without_metadata(folder / f"{name}.onnx", tmp_path))
+    assert_same_boxes(bare.detect(Image.open(image))[0], wanted)
+
+
+@pytest.mark.parametrize("task", OTHERS)
+def test_other_tasks_are_refused_by_name(folder, task, tmp_path):
+    for path in (folder / f"{task}.onnx", without_metadata(folder / f"{task}.onnx", tmp_path)):
+        with pytest.raises(BuildError, match=rf"\.onnx: .*{task}"):
+            detector(path)
+
+
+def without_metadata(path, folder):
+    model = onnx.load(path)
+    del model.metadata_props[:]
+    onnx.save(model, folder / "bare.onnx")
+    return folder / "bare.onnx"
