@@ -19,6 +19,9 @@ x-server: &server
     ENSEMBAY_DEVICE: ${ENSEMBAY_DEVICE:-cuda}
     ENSEMBAY_OFFLINE: ${ENSEMBAY_OFFLINE:-}
     ENSEMBAY_YOLO: ${ENSEMBAY_YOLO:-}
+    ENSEMBAY_DETECTOR: ${ENSEMBAY_DETECTOR:-} # NAME=/weights/FILE, with spaces between several
+    ENSEMBAY_HEAD: ${ENSEMBAY_HEAD:-}
+    ENSEMBAY_RECTANGLE: ${ENSEMBAY_RECTANGLE:-}
   volumes:
     - cache:/var/cache/ensembay # downloaded weights and TensorRT engines
     - ${ENSEMBAY_WEIGHTS:-weights}:/weights:ro # your own folder, searched before any download

@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 def _own_environment(tmp_path_factory):
     """No test downloads from outside, or sees the user's cache and settings."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("WEIGHTS", "YOLO", "DEVICE", "TRITONSERVER"):
+        for name in ("WEIGHTS", "YOLO", "DEVICE", "TRITONSERVER", "DETECTOR", "HEAD", "RECTANGLE"):
             patch.delenv(f"ENSEMBAY_{name}", raising=False)
         patch.delenv("TRITON_TAG", raising=False)
         patch.setenv("ENSEMBAY_HOME", str(tmp_path_factory.mktemp("cache")))

@@ -15,7 +15,8 @@ from ensembay.triton import images
 CHART = ROOT / "deploy/helm/ensembay"
 EVERYTHING = (
     "autoscaling.enabled=true,weights.existingClaim=mine,service.headless=true,device=tensorrt,"
-    "gpus=2,models={yolov5_detect},extraArgs={--yolo=yolov5m},env.ENSEMBAY_OFFLINE=1"
+    "gpus=2,models={yolov5_detect},extraArgs={--yolo=yolov5m},env.ENSEMBAY_OFFLINE=1,"
+    "detectors.falls=falls/best.onnx,detectors.bolts=/opt/bolts.onnx"
 )
 
 needs_helm = pytest.mark.skipif(not shutil.which("helm"), reason="needs helm")
@@ -38,6 +39,16 @@ def test_the_chart_is_valid(values, gpus):
     assert {"Deployment", "Service", "PodDisruptionBudget"} <= documents.keys()
     (container,) = documents["Deployment"]["spec"]["template"]["spec"]["containers"]
     assert container["resources"]["limits"].get("nvidia.com/gpu") == gpus
+
+
+@needs_helm
+def test_detectors_come_from_the_claim_or_the_image():
+    (container,) = rendered(EVERYTHING)["Deployment"]["spec"]["template"]["spec"]["containers"]
+    claim = next(m["mountPath"] for m in container["volumeMounts"] if m["name"] == "weights")
+    wanted = {f"--detector=falls={claim}/falls/best.onnx", "--detector=bolts=/opt/bolts.onnx"}
+    assert wanted <= set(container["args"])
+    done = run("helm", "template", CHART, "--set", "detectors.falls=best.onnx", status=1)
+    assert "set weights.existingClaim" in done.stderr
 
 
 @needs_helm

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: ensembay
-description: Prosit and YOLOv5 ensembles on NVIDIA Triton Inference Server
+description: Prosit and YOLO ensembles on NVIDIA Triton Inference Server
 type: application
 version: 0.1.0
 appVersion: "0.1.0"

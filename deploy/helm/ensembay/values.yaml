@@ -11,6 +11,9 @@ device: cuda
 gpus: 1
 # Only these models. Empty serves all whose weights can be had.
 models: []
+# Your own YOLO exports, each as NAME: FILE. The file is a path within the weights claim below,
+# or an absolute one in your image.
+detectors: {}
 # More options for `ensembay serve`, such as --yolo=yolov5m or --precision=fp16.
 extraArgs: []
 # More variables, such as ENSEMBAY_OFFLINE or HTTPS_PROXY.
@@ -26,8 +29,8 @@ resources:
 sharedMemory: 2Gi
 
 weights:
-  # A claim for downloaded weights and TensorRT engines. It must be ReadWriteMany for pods on
-  # several nodes. Without one, each new pod downloads its own.
+  # A claim for your detectors, downloaded weights and TensorRT engines. It must be ReadWriteMany
+  # for pods on several nodes. Without one, each new pod downloads its own.
   existingClaim: ""
 
 service:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from ensembay.build.graphs import nodes
+from ensembay.build.graphs import nodes, prune
 from ensembay.build.weights import Session
 from ensembay.errors import BuildError
 from ensembay.yolo.network import IMAGES
@@ -17,6 +17,7 @@ from ensembay.yolo.rewrites import constants
 # No trial can clear these. Exporters write out suppression for as many images as they traced, and
 # dynamic quantisation takes its scale from the whole batch.
 _UNBATCHABLE = ("NonMaxSuppression", "DynamicQuantize")
+_BLOCK = 32
 
 
 class Runner(NamedTuple):
@@ -52,20 +53,35 @@ def try_out(
 
 
 def _noise(height: int, width: int) -> np.ndarray:
-    return np.random.default_rng(0).random((1, 3, height, width), np.float32)
+    """In coloured blocks, since a network may answer even noise with nothing but zeros."""
+    rng = np.random.default_rng(0)
+    blocks = rng.integers(0, 2, (1, 3, -(-height // _BLOCK), -(-width // _BLOCK)))
+    coarse = blocks.repeat(_BLOCK, axis=2).repeat(_BLOCK, axis=3)[..., :height, :width]
+    return (0.8 * coarse + 0.2 * rng.random(coarse.shape)).astype(np.float32)
 
 
 def _with_free_batch(model: onnx.ModelProto, batch: int) -> onnx.ModelProto:
-    """A static export writes its batch into each Reshape. A 0 there means "as in the input"."""
+    """A static export writes its batch into each Reshape. A 0 there means "as in the input".
+
+    Only a Reshape whose input starts with that number too is changed, so it still does the same.
+    """
     if batch < 0:
         return model
     freed = copy.deepcopy(model)
-    values = constants(freed.graph)
-    for node in freed.graph.node:
-        if node.op_type == "Reshape" and node.input[1] in values and node.input[0] not in values:
-            tensor = values[node.input[1]]
-            shape = numpy_helper.to_array(tensor).copy()
-            if len(shape) and shape[0] == batch:
-                shape[0] = 0
-                tensor.CopyFrom(numpy_helper.from_array(shape, tensor.name))
+    graph, values = freed.graph, constants(freed.graph)
+    graph.input[0].type.tensor_type.shape.dim[0].dim_value = batch
+    inferred = onnx.shape_inference.infer_shapes(freed, data_prop=True).graph
+    graph.input[0].CopyFrom(model.graph.input[0])
+    batched = {
+        value.name
+        for value in (*inferred.input, *inferred.value_info)
+        if [dim.dim_value for dim in value.type.tensor_type.shape.dim[:1]] == [batch]
+    }
+    for node in graph.node:
+        if node.op_type == "Reshape" and node.input[0] in batched and node.input[1] in values:
+            shape = numpy_helper.to_array(values[node.input[1]]).copy()
+            if shape[:1].tolist() == [batch]:
+                shape[0], node.input[1] = 0, f"{node.output[0]}_shape"
+                graph.initializer.append(numpy_helper.from_array(shape, node.input[1]))
+    prune(graph)
     return freed

@@ -13,6 +13,7 @@ _STRIDES = (2, 4, 8, 16, 32, 64, 128)
 _USUAL_STRIDES = ((8, 16, 32), (8, 16, 32, 64))
 _USUAL_ANCHORS = 3
 _ROUNDING = 0.01
+_NO_PROBABILITIES = "not all values after the box are probabilities, as with a pose or mask head"
 _TASKS = {
     "segment": "a segmentation",
     "semantic": "a segmentation",
@@ -79,7 +80,7 @@ def layout_of(trial: Trial, said: Head | None = None, expects_v5: bool = False) 
         if flaw and (layout.head == said if said else is_likely)
     ]
     if flaws:
-        raise _refusal(trial, flaws[0])
+        raise _refusal(trial, min(flaws, key=lambda flaw: flaw == _NO_PROBABILITIES))
     fix = "if it is one of YOLO's all the same, say which with --head" * bool(possible)
     raise _refusal(trial, "its rows are neither a grid's cells nor finished detections", fix)
 
@@ -90,10 +91,9 @@ def _readings(trial: Trial) -> Iterator[tuple[Layout, bool, str | None]]:
     usual = [_cells(height, width, strides) for strides in _USUAL_STRIDES]
     has_anchors = len(table) in [_USUAL_ANCHORS * cells for cells in usual]
     is_grid = table.shape[1] >= 5 and _follows_a_grid(table[:, :2], height, width)
-    yield Layout(Head.V5), has_anchors or is_grid, _raw_flaw(table, 5, trial)
+    yield Layout(Head.V5), has_anchors or (is_grid and not trial.selects), _raw_flaw(table, 5, trial)
 
     cells = {_cells(height, width, strides) for strides in _stride_choices()}
-    # Those of a small image are so many that some fit by chance, so their values decide.
     yield Layout(Head.V8), table.shape[1] in cells, _raw_flaw(table.T, 4, trial)
     is_turned = len(table) in cells and not has_anchors and not trial.selects
     yield Layout(Head.V8, is_turned=True), is_turned, _raw_flaw(table, 4, trial)
@@ -105,7 +105,7 @@ def _raw_flaw(rows: np.ndarray, before_classes: int, trial: Trial) -> str | None
     if classes < 1 or not len(rows):
         return "its rows are too short for a box and a class"
     if not _are_probabilities(rows[:, 4:]):
-        return "its values after the box are not all probabilities; has it a pose or mask head?"
+        return _NO_PROBABILITIES
     if trial.classes not in (None, classes):
         return f"it would have {classes} classes, but has {trial.classes} names"
     if 0 < np.abs(rows[:, :2]).max() < 2:
@@ -120,7 +120,7 @@ def _raw_flaw(rows: np.ndarray, before_classes: int, trial: Trial) -> str | None
 
 def _finished_flaw(rows: np.ndarray, classes: int | None) -> str | None:
     if rows.shape[1] != 6:
-        return "its rows are not x1, y1, x2, y2, score and class; has it a pose or mask head?"
+        return "its rows are not x1, y1, x2, y2, score and class, as with a pose or mask head"
     found = rows[rows[:, 4] > 0]
     numbers = found[:, 5]
     if not _are_probabilities(found[:, 4]) or (numbers != numbers.round().clip(0)).any():
@@ -142,9 +142,9 @@ def _refusal(trial: Trial, reason: str, fix: str = "") -> BuildError:
     cells = _cells(trial.height, trial.width, _USUAL_STRIDES[0])
     found = ", ".join(["N", *map(str, trial.output.shape[1:])])
     return BuildError(
-        f"its output is [{found}]: {reason}. For {trial.width} x {trial.height} pixels YOLOv5 "
-        f"gives [N, {_USUAL_ANCHORS * cells}, 5 + classes], YOLOv8 [N, 4 + classes, {cells}] and "
-        "an end-to-end head [N, 300, 6]",
+        f"its output is [{found}] (for {trial.width} x {trial.height} pixels YOLOv5's is "
+        f"[N, {_USUAL_ANCHORS * cells}, 5 + classes], YOLOv8's [N, 4 + classes, {cells}] and an "
+        f"end-to-end one [N, 300, 6]): {reason}",
         fix=fix,
     )
 

@@ -48,6 +48,12 @@ spec:
             {{- range .Values.models }}
             - {{ printf "--models=%s" . | quote }}
             {{- end }}
+            {{- range $name, $file := .Values.detectors }}
+            {{- if not (or (isAbs $file) $.Values.weights.existingClaim) }}
+            {{- fail (printf "detectors.%s is a file in the weights claim, so set weights.existingClaim" $name) }}
+            {{- end }}
+            - {{ printf "--detector=%s=%s%s" $name (ternary "" "/var/cache/ensembay/" (isAbs $file)) $file | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
