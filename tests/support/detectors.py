@@ -33,7 +33,9 @@ def export(kind, size=(128, 160), batch=BATCH, classes=3, before=None, side=32, 
     scores = g.op("Sigmoid", g.op("Mul", g.op("Sub", purity, np.array(0.5)), np.array(20.0)))
 
     width = g.op("Gather", g.op("Shape", cells), np.array(3))
-    index = g.op("Range", np.array(0), g.op("Gather", g.op("Shape", colours), np.array(2)), np.array(1))
+    index = g.op(
+        "Range", np.array(0), g.op("Gather", g.op("Shape", colours), np.array(2)), np.array(1)
+    )
     index = g.op("Reshape", index, [1, -1])
     places = g.op("Concat", g.op("Mod", index, width), g.op("Div", index, width), axis=0)
     zeros = g.op("Mul", g.op("Slice", colours, [0], [2], [1]), np.array(0.0))  # [batch, 2, cells]

@@ -47,7 +47,7 @@ SAMPLES = {
     "--gene-column": "g2",
     "--graph": "",
     "--grpc-port": "{port}",
-    "--head": "--detector {tiny_yolo} | v8",
+    "--head": "v8",
     "--health-port": "{port}",
     "--host": "127.0.0.2",
     "--http-port": "{port}",
@@ -106,6 +106,8 @@ SAMPLES = {
     "--weights": "{weights}",
     "--yolo": "{other_yolo}",
     # Where one command needs another value:
+    "serve --detector": "mine={other_yolo} --models mine",
+    "build --detector": "mine={other_yolo} --models mine",
     "predict --output": "other.msp",
     "library --output": "other.msp",
     "calibrate --weights": "--model Prosit_2020_intensity_HCD | {weights}",

@@ -184,7 +184,10 @@ def test_a_container_gets_each_file(small, tmp_path, monkeypatch):
     settings = {"settings": {"rectangle": True}, "given": ["rectangle"], "device": Device.CPU}
     chosen = options(f"a={small}", f"b={other}", heads=["b=end-to-end"], **settings)
     serve_in_container(Addresses("127.0.0.1", 1, 2, 3), chosen, [], "26.08", 1)
-    command, mounts = services[0]["command"], {v["source"]: v["target"] for v in services[0]["volumes"]}
+    command, mounts = (
+        services[0]["command"],
+        {v["source"]: v["target"] for v in services[0]["volumes"]},
+    )
     assert mounts[str(small)] != mounts[str(other)]
     assert {f"--detector=a={mounts[str(small)]}", f"--detector=b={mounts[str(other)]}"} < {*command}
     assert {"--head=b=end-to-end", "--rectangle"} < {*command}

@@ -79,7 +79,7 @@ def predictions(folder, name):
     return tables
 
 
-@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize("name", ["v8_int8_dynamic", "v8_nms", "v10_rectangle", "v11_wide"])
 def test_detect_finds_what_ultralytics_does(folder, name):
     expected, flags = predictions(folder, name), ["--rectangle"] * ("rectangle" in DETECTORS[name])
     done = ensembay("detect", *expected, "--detector", folder / f"{name}.onnx", *flags)
@@ -89,12 +89,15 @@ def test_detect_finds_what_ultralytics_does(folder, name):
         assert_same_boxes([[*o["box"], o["score"], o["class"]] for o in objects], wanted)
 
 
-@pytest.mark.parametrize("name", [n for n in DETECTORS if "rectangle" not in n])
-def test_an_image_has_the_same_answer_in_a_batch(folder, name):
-    expected = predictions(folder, name)
-    together = detector(folder / f"{name}.onnx").detect(*map(Image.open, expected))
-    for found, wanted in zip(together, expected.values(), strict=True):
-        assert_same_boxes(found, wanted)
+@pytest.mark.parametrize("name", DETECTORS)
+def test_a_batch_finds_what_ultralytics_does_for_each_image(folder, name):
+    expected, rectangle = predictions(folder, name), "rectangle" in DETECTORS[name]
+    pipeline = detector(folder / f"{name}.onnx", rectangle=rectangle)
+    batches = [[image] * 2 for image in expected] if rectangle else [list(expected)]
+    for batch in batches:
+        for image, found in zip(batch, pipeline.detect(*map(Image.open, batch)), strict=True):
+            assert_same_boxes(found, expected[image])
+    print(name, "runs singly" * pipeline.runs_singly, sum(map(len, expected.values())), "boxes")
 
 
 @pytest.mark.parametrize("name", ["v5u", "v8_square_output", "v11_one_class", "v11_wide"])

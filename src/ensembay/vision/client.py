@@ -3,6 +3,7 @@
 import ast
 import functools
 import logging
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
@@ -17,11 +18,13 @@ from ensembay.triton.config import parameter
 from ensembay.vision.pages import Page, pages_of, read_file
 from ensembay.vision.settings import DETECT_MODEL, DetectionSettings
 from ensembay.yolo import boxes
+from ensembay.yolo.facts import Facts, Head
 
 logger = logging.getLogger(__name__)
 
 _OUTPUTS = ("boxes", "scores", "classes", "count")
 _MAX_IN_FLIGHT = 32
+_warning = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,9 @@ def search(client: DetectionClient, page: Page, settings: DetectionSettings) -> 
         "iou": np.array([[settings.iou]], np.float32),
     }
     names = client.class_names(settings.model)
+    metadata = parameter(client.config(settings.model), "metadata")
+    with _warning:
+        _warn_if_unheeded(settings.model, metadata, settings.confidence, settings.iou)
     try:
         rows = boxes.detection_rows(client.infer(settings.model, inputs, _OUTPUTS))
     except InputError as error:  # the caller sent no rows, and chose the model
@@ -125,6 +131,16 @@ def _pages(image: bytes | str | PathLike[str]) -> Iterator[Page]:
 
 def _name(image: bytes | str | PathLike[str]) -> str:
     return "the image" if isinstance(image, bytes) else str(image)
+
+
+@functools.lru_cache(maxsize=64)  # so that each is said once
+def _warn_if_unheeded(model: str, metadata: str, confidence: float, iou: float) -> None:
+    network = Facts.parse(metadata)
+    if network.head == Head.END_TO_END and iou != boxes.DEFAULT_IOU:
+        logger.warning("%s chooses its own boxes, so an IoU of %g does not change them", model, iou)
+    if confidence < network.lowest_score:
+        message = "%s was exported to drop scores up to %g, so a confidence of %g finds no more"
+        logger.warning(message, model, network.lowest_score, confidence)
 
 
 @functools.lru_cache(maxsize=8)

@@ -145,6 +145,7 @@ def _normalise(model: onnx.ModelProto, source: str, sides: Shape) -> None:
     graphs.sort(graph)
     graphs.prune(graph)
     rewrites.to_float32(graph)
+    rewrites.split_convolutions(graph)
 
 
 def _lowest_score(graph: onnx.GraphProto) -> float:

@@ -1,10 +1,13 @@
 """Changes to an exported graph that keep its meaning."""
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 import onnx
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
-from ensembay.build.graphs import nodes
+from ensembay.build.graphs import nodes, prune
 
 
 def constants(graph: onnx.GraphProto) -> dict[str, TensorProto]:
@@ -18,6 +21,63 @@ def to_float32(graph: onnx.GraphProto) -> None:
         if tensor.data_type == TensorProto.FLOAT16:
             values = numpy_helper.to_array(tensor).astype(np.float32)
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
-    for attribute in (a for node in nodes(graph) if node.op_type == "Cast" for a in node.attribute):
-        if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
-            attribute.i = TensorProto.FLOAT
+    for target in (a for node in nodes(graph) if node.op_type == "Cast" for a in node.attribute):
+        if target.name == "to" and target.i == TensorProto.FLOAT16:
+            target.i = TensorProto.FLOAT
+
+
+def split_convolutions(graph: onnx.GraphProto) -> None:
+    """Where a convolution's channels are split after its SiLU, give each part a convolution.
+
+    ONNX Runtime keeps a CPU's tensors in blocks of channels. It has to reorder them for a Split,
+    and then for each Add and Concat that follows, which is most of a C2f layer.
+    """
+    values, makers = constants(graph), {name: n for n in graph.node for name in n.output}
+    for index, split in reversed(list(enumerate(graph.node))):
+        if split.op_type != "Split" or attribute(split, "axis", 0) != 1:
+            continue
+        conv = activated_convolution(split.input[0], makers)
+        if not conv or attribute(conv, "group", 1) != 1:
+            continue
+        if any(name not in values for name in (*conv.input[1:], *split.input[1:])):
+            continue
+        weights = [numpy_helper.to_array(values[name]) for name in conv.input[1:]]
+        sizes = attribute(
+            split, "split", [len(weights[0]) // len(split.output)] * len(split.output)
+        )
+        sizes = numpy_helper.to_array(values[split.input[1]]) if split.input[1:] else sizes
+        if sum(sizes) != len(weights[0]):
+            continue
+        parts = []
+        for name, (start, end) in zip(split.output, pairwise(np.cumsum([0, *sizes])), strict=True):
+            own = [
+                numpy_helper.from_array(array[start:end], f"{name}_weights{number}")
+                for number, array in enumerate(weights)
+            ]
+            graph.initializer.extend(own)
+            linear, gate = f"{name}_linear", f"{name}_gate"
+            parts += [
+                helper.make_node("Conv", [conv.input[0], *(w.name for w in own)], [linear]),
+                helper.make_node("Sigmoid", [linear], [gate]),
+                helper.make_node("Mul", [linear, gate], [name]),
+            ]
+            parts[-3].attribute.extend(conv.attribute)
+        del graph.node[index]
+        for part in reversed(parts):
+            graph.node.insert(index, part)
+    prune(graph)
+
+
+def activated_convolution(tensor: str, makers: dict[str, onnx.NodeProto]) -> onnx.NodeProto | None:
+    """The Conv, if the tensor is `SiLU(Conv)`."""
+    product = makers.get(tensor)
+    if not product or product.op_type != "Mul":
+        return None
+    conv, gate = (makers.get(name) for name in product.input)
+    if not (conv and gate) or (conv.op_type, gate.op_type) != ("Conv", "Sigmoid"):
+        return None
+    return conv if gate.input == conv.output else None
+
+
+def attribute(node: onnx.NodeProto, name: str, default: Any) -> Any:
+    return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)

@@ -91,7 +91,11 @@ def _readings(trial: Trial) -> Iterator[tuple[Layout, bool, str | None]]:
     usual = [_cells(height, width, strides) for strides in _USUAL_STRIDES]
     has_anchors = len(table) in [_USUAL_ANCHORS * cells for cells in usual]
     is_grid = table.shape[1] >= 5 and _follows_a_grid(table[:, :2], height, width)
-    yield Layout(Head.V5), has_anchors or (is_grid and not trial.selects), _raw_flaw(table, 5, trial)
+    yield (
+        Layout(Head.V5),
+        has_anchors or (is_grid and not trial.selects),
+        _raw_flaw(table, 5, trial),
+    )
 
     cells = {_cells(height, width, strides) for strides in _stride_choices()}
     yield Layout(Head.V8), table.shape[1] in cells, _raw_flaw(table.T, 4, trial)

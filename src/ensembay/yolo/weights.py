@@ -13,6 +13,7 @@ from ensembay.errors import BuildError, InputError
 from ensembay.triton.onnx_rules import signature_of
 from ensembay.yolo import coco, head, wrappers
 from ensembay.yolo.checkpoint import read_checkpoint
+from ensembay.yolo.cropping import crop_box_branches
 from ensembay.yolo.exports import Export, read_export
 from ensembay.yolo.facts import DEFAULT_SIZE, Facts, Head
 from ensembay.yolo.network import OUTPUT, write_network
@@ -77,9 +78,12 @@ def served_graph(
         metadata["head"] = facts.head.value
         metadata |= {"shortest_side": facts.shortest_side, "lowest_score": facts.lowest_score}
     onnx.helper.set_model_props(network, {"metadata": repr(metadata)})
-    if is_compact:
-        return wrappers.compact_form(network, facts.head if is_export else None)
-    return wrappers.raw_form(network)
+    if not is_compact:
+        return wrappers.raw_form(network)
+    compact = wrappers.compact_form(network, facts.head if is_export else None)
+    if facts.head == Head.V8 and options.device == Device.CPU:
+        crop_box_branches(compact)
+    return compact
 
 
 def _from_checkpoint(

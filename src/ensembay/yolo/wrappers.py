@@ -36,7 +36,7 @@ def raw_form(network: onnx.ModelProto) -> onnx.ModelProto:
 def compact_form(network: onnx.ModelProto, head: Head | None) -> onnx.ModelProto:
     """Bytes in, and only each row's best class out: 1.8 MB cross to the device, not 13.5 MB.
 
-    A graph may leave the score and class of a row at 0 if it cannot pass the confidence.
+    A row that cannot pass the confidence may have any box and class, and a score of 0.
     Without a `head`, the network's rows are candidates already.
     """
     signature = signature_of(network)
