@@ -35,7 +35,9 @@ def feed(sequences, charges, energies):
 def test_the_stand_in_is_refused_under_the_real_2019_answers(data, tmp_path):
     shutil.copytree(data / STAND_IN, tmp_path / "weights/Prosit_2019_intensity/model.savedmodel")
     with pytest.raises(BuildError, match="fails a known answer"):
-        build(tmp_path / "out", BuildOptions(weights=tmp_path / "weights"), ["Prosit_2019_intensity"])
+        build(
+            tmp_path / "out", BuildOptions(weights=tmp_path / "weights"), ["Prosit_2019_intensity"]
+        )
     assert [path.name for path in tmp_path.iterdir()] == ["weights"]
 
 

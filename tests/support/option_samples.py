@@ -35,7 +35,7 @@ SAMPLES = {
     "--concurrency": "2",
     "--confidence": "1",
     "--decoys": "",
-    "--detector": "{other_yolo}",
+    "--detector": "missing.onnx",
     "--device": "cuda",
     "--drain-timeout": "3",
     "--draw": "pictures",

@@ -89,7 +89,7 @@ def test_detect_finds_what_ultralytics_does(folder, name):
         assert_same_boxes([[*o["box"], o["score"], o["class"]] for o in objects], wanted)
 
 
-@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize("name", [name for name in DETECTORS if name != "v8_fp16"])
 def test_a_batch_finds_what_ultralytics_does_for_each_image(folder, name):
     expected, rectangle = predictions(folder, name), "rectangle" in DETECTORS[name]
     pipeline = detector(folder / f"{name}.onnx", rectangle=rectangle)
@@ -97,7 +97,16 @@ def test_a_batch_finds_what_ultralytics_does_for_each_image(folder, name):
     for batch in batches:
         for image, found in zip(batch, pipeline.detect(*map(Image.open, batch)), strict=True):
             assert_same_boxes(found, expected[image])
-    print(name, "runs singly" * pipeline.runs_singly, sum(map(len, expected.values())), "boxes")
+    assert pipeline.runs_singly == ("nms" in name or name == "v8_int8_dynamic")
+
+
+def test_fp16_agrees_as_far_as_its_rounding_allows(folder):
+    """Ultralytics runs it in FP16 and we in FP32, so close rivals may change places."""
+    expected = predictions(folder, "v8_fp16")
+    answers = detector(folder / "v8_fp16.onnx").detect(*map(Image.open, expected))
+    for found, wanted in zip(answers, expected.values(), strict=True):
+        is_same = (np.abs(found[:, None] - wanted) <= [2, 2, 2, 2, 0.02, 0]).all(axis=2)
+        assert min(is_same.any(axis=0).mean(), is_same.any(axis=1).mean()) >= 0.9
 
 
 @pytest.mark.parametrize("name", ["v5u", "v8_square_output", "v11_one_class", "v11_wide"])

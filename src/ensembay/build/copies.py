@@ -31,7 +31,9 @@ def groups(options: BuildOptions) -> Iterator[tuple[Repository, BuildOptions]]:
     The originals are always the bundled ones, so any source folder can be served beside copies.
     """
     source = read_repository(options.source)
-    yield source, options
+    # A setting that reaches a copy has an effect even if the source's networks cannot be had.
+    shared = {name for copy in options.copies for name in options.settings.keys() - copy.settings}
+    yield source, replace(options, given=options.given - shared)
     originals = read_repository(bundled_models()) if options.copies else {}
     taken = {name.lower(): name for name in source}  # a file system may ignore letter case
     for copy in options.copies:

@@ -79,8 +79,8 @@ def _require_copies_built(models: Repository, options: BuildOptions) -> None:
     for wanted in options.copies:
         is_built = not models.keys().isdisjoint(wanted.pipelines.values())
         if not is_built and options.given.intersection(wanted.settings):
-            reason = f"{wanted.flag} {wanted.name} would change nothing: that model is not chosen"
-            raise InputError(reason, fix=f"leave it out, or choose {wanted.name}")
+            reason = f"{wanted.flag} would change nothing: its model {wanted.name!r} is not chosen"
+            raise InputError(reason, fix="leave it out, or choose that model")
 
 
 def _require_constants_used(models: Repository, options: BuildOptions) -> None:

@@ -94,7 +94,8 @@ def _gather(
 
     A copy was asked for, so it is never left out. The copies come first: their files are at hand.
     """
-    wanted, left_out, graphs = [], [], {}
+    wanted, left_out = [], []
+    graphs: dict[str, onnx.ModelProto] = {}
     for index, (models, options) in reversed(list(enumerate(groups))):
         networks = Networks(models, options)
         own = [name for name in names if name in models] if names else pipelines(models)
