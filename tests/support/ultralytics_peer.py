@@ -44,7 +44,7 @@ def lively(architecture, classes, batch):
         ]
         if layer.out_channels == classes:
             best = torch.nn.functional.conv2d(inputs[0], layer.weight).amax(1)
-            share = PASSING_CELLS / 3 / best[0].numel()
+            share = min(PASSING_CELLS / 3 / best[0].numel(), 0.5)
             layer.bias.data[:] = np.log(0.25 / 0.75) - best.quantile(1 - share)
 
     branches = [b for name, b in head.named_children() if name.endswith(("cv2", "cv3"))]
@@ -78,11 +78,11 @@ def quantise(path, how, batch):
 
 def main(folder):
     images = sorted(folder.glob("*.png"))
-    boxed = np.stack([LetterBox(SIZE)(image=cv2.imread(str(path))) for path in images])
-    batch = torch.from_numpy(boxed[..., ::-1].copy()).permute(0, 3, 1, 2) / 255
     for name, case in json.loads((folder / "cases.json").read_text()).items():
-        model = lively(f"{case['architecture']}.yaml", case.get("classes", 80), batch)
         options = {"imgsz": SIZE, **case.get("export", {})}
+        boxed = np.stack([LetterBox(options["imgsz"])(image=cv2.imread(str(i))) for i in images])
+        batch = torch.from_numpy(boxed[..., ::-1].copy()).permute(0, 3, 1, 2) / 255
+        model = lively(f"{case['architecture']}.yaml", case.get("classes", 80), batch)
         path = Path(model.export(format="onnx", **options)).rename(folder / f"{name}.onnx")
         if "quantise" in case:
             quantise(path, case["quantise"], batch)
