@@ -113,7 +113,7 @@ def _at_precision(
     if wanted == Precision.FP16:
         try:
             return weights.halve(model, network), wanted
-        except (BuildError, RuntimeError) as error:  # the conversion garbles some loops
+        except BuildError as error:
             _log.warning("%s stays in FP32, because in FP16 %s", model.name, error)
     return network, Precision.FP32
 
