@@ -13,13 +13,11 @@ import typer
 from ensembay.base.progress import Advance, Display
 from ensembay.build.options import BuildOptions
 from ensembay.cli import options, terminal
+from ensembay.cli.detectors import chosen_model
 from ensembay.cli.options import Command
-from ensembay.errors import InputError
 from ensembay.server.target import Target
-from ensembay.vision.settings import DETECT_MODEL, TILED_MODEL, DetectionSettings
+from ensembay.vision.settings import DETECT_MODEL, DetectionSettings
 from ensembay.yolo.boxes import DEFAULT_IOU
-
-_BUILD_OPTIONS = ("weights", "yolo", "image_size", "device", "precision")
 
 
 def _present(paths: list[Path]) -> list[Path]:
@@ -60,25 +58,17 @@ def with_detection_options(default_confidence: float) -> Callable[[Command], Com
             url: options.Url = None,
             **values: Any,
         ) -> None:
-            job = DetectionSettings(_chosen_model(model, tiled), confidence, iou, classes or ())
+            name = chosen_model(settings, model, tiled)
+            job = DetectionSettings(name, confidence, iou, classes or ())
             command(job, Target(url, settings), **values)
 
         first, *shared, _ = inspect.signature(wrapper).parameters.values()
         _, _, *own = inspect.signature(command).parameters.values()
         functools.update_wrapper(wrapper, command)
         wrapper.__signature__ = inspect.Signature([first, *own, *shared])  # type: ignore[attr-defined]
-        return options.with_build_options(*_BUILD_OPTIONS)(wrapper)
+        return options.with_build_options(*options.DETECTION)(wrapper)
 
     return decorate
-
-
-def _chosen_model(model: str | None, tiled: bool) -> str:
-    name = model or (TILED_MODEL if tiled else DETECT_MODEL)
-    if tiled and name != TILED_MODEL:
-        raise InputError(
-            f"--tiled means --model {TILED_MODEL}, not {name}", fix="give one of the two"
-        )
-    return name
 
 
 @contextmanager

@@ -40,6 +40,13 @@ Url = Annotated[
 
 _FIELDS = {field.name for field in dataclasses.fields(BuildOptions)}
 
+
+def _named(variable: str, value: str, text: str) -> Any:
+    """An option that is repeated for each detector."""
+    option = _models_option(envvar=f"ENSEMBAY_{variable}", metavar=f"NAME={value}", help=text)
+    return Annotated[list[str] | None, option]
+
+
 # An option that is no field of BuildOptions goes into its `settings`, for a converter to read.
 _BUILD_OPTIONS = {
     "weights": Annotated[
@@ -59,22 +66,8 @@ _BUILD_OPTIONS = {
             show_default="yolov5s",
         ),
     ],
-    "detector": Annotated[
-        list[str] | None,
-        _models_option(
-            envvar="ENSEMBAY_DETECTOR",
-            metavar="NAME=FILE",
-            help="Also serve this YOLO export (v5 to YOLO11) as NAME and NAME_tiled. Repeatable.",
-        ),
-    ],
-    "head": Annotated[
-        list[str] | None,
-        _models_option(
-            envvar="ENSEMBAY_HEAD",
-            metavar="NAME=KIND",
-            help="What a detector's output is, if that is ambiguous: v5, v8 or end-to-end.",
-        ),
-    ],
+    "detector": _named("DETECTOR", "FILE", "Also serve a YOLO export as NAME and NAME_tiled."),
+    "head": _named("HEAD", "KIND", "A detector's output, if ambiguous: v5, v8 or end-to-end."),
     "rectangle": Annotated[
         bool,
         _models_option(
