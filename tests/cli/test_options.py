@@ -156,9 +156,8 @@ def test_an_option_takes_effect_or_is_refused(recorder, command, mode, flag):
 
     before = recorder.outcome(words, has_detector)
     after = recorder.outcome(with_option(words, flag, shlex.split(value)), has_detector)
-    assert before[0] == 0 or flag in ("--weights", "--approximate") or command == "doctor", before[
-        1
-    ]
+    may_fail = flag in ("--weights", "--approximate") or command == "doctor"
+    assert before[0] == 0 or may_fail, before[1]
     assert after != before, "it was ignored"
     if after[0] and command not in ("check", "doctor") and flag != "--strict":
         assert flag in after[1] or value.strip() in after[1], after[1]

@@ -160,5 +160,7 @@ def test_a_dataframe_is_checked_and_filtered_too(data, server):
     assert first.precursor_mz == pytest.approx(oracle_mz(first.peptide, "M", first.charge))
 
     told = {"fixed_mods": ["Oxidation@M"], "carbamidomethyl": False, "max_pep": 1}
-    with pytest.warns(UserWarning, match="has length"):
-        assert package.predict(table, keep_decoys=True, **told, **on).decoy.sum() > 150
+    decoys = table.query("Reverse == '+' and PEP <= 1 and Charge <= 6 and Length <= 30")
+    with pytest.warns(UserWarning, match="charge 7 is outside 1-6"):
+        peaks = package.predict(table, keep_decoys=True, **told, **on)
+    assert peaks.decoy.sum() == len(decoys.drop_duplicates(["Modified sequence", "Charge"]))

@@ -107,10 +107,12 @@ class Mismatches:
                     if extra
                 )
                 gains[change] = after[False, True] - 5 * after[True, False]
-            best = max(gains, key=gains.__getitem__, default=None)
+            most = max(gains.values(), default=0)
             # A few rows of many fit something by chance.
-            if best is None or gains[best] <= max(0, agree.count(False) / 10):
+            if most <= max(0, agree.count(False) / 10):
                 break
+            tied = (change for change, gain in gains.items() if gain == most)
+            best = max(tied, key=lambda change: _on_first_isotope(cases, shifts, change))
             chosen.append(best)
             shifts = list(map(float.__add__, shifts, map(float, candidates[best])))
             candidates = {c: v for c, v in candidates.items() if not {*c.sites} & {*best.sites}}
@@ -136,6 +138,14 @@ class Mismatches:
             if flags
         ]
         return f"If that is how the search was set up, {', and '.join(parts)}" if parts else ""
+
+
+def _on_first_isotope(cases: list[_Case], shifts: list[float], change: _Change) -> int:
+    """How many rows agree without an isotope error. That tells Lys8 from Lys6 and two isotopes."""
+    return sum(
+        case.gap._replace(isotopes=(0,)).is_closed_by(shift + change.shift(case))
+        for case, shift in zip(cases, shifts, strict=True)
+    )
 
 
 def _is_exact(peptide: str) -> bool:
