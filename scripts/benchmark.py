@@ -9,7 +9,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import constants, coordinates, detection, images, library, limit, peptides
+from benchmarks import constants, coordinates, detection, images, library, limit, peptides, rescoring
 from benchmarks.rounds import Setting
 
 from ensembay.build.options import Device
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "detect": detection.beside_ultralytics,
     "constants": constants.beside_input_and_bls,
     "library": library.client_alone,
+    "rescore": rescoring.beside_prosit,
 }
 
 

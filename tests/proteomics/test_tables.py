@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
-from ensembay.proteomics.inputs.measured import read_mgf
 from ensembay.proteomics.inputs.proteins import read_proteins
 from ensembay.proteomics.inputs.results import read_rows
 from ensembay.proteomics.reading import TableReading
+from ensembay.proteomics.runs.files import open_spectra
 
 TABLE = [
     ["modified_sequence", "precursor_charge", "collision_energy", "protein"],
@@ -118,5 +118,6 @@ def test_an_empty_charge_line_of_an_mgf_file(tmp_path):
     (path := tmp_path / "t.mgf").write_text(
         "BEGIN IONS\nSEQ=AAK/2\nCHARGE=\n147.1 5\nEND IONS\n" * 2
     )
-    spectra = list(read_mgf(path))
+    with open_spectra(path) as stream:
+        spectra = list(stream)
     assert [each.precursor(FixedModifications()) for each in spectra] == [("AAK", 2)] * 2

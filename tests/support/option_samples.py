@@ -6,6 +6,8 @@ for an option that acts only beside another. `{name}` is a file that `write_file
 
 import onnx
 
+from ensembay.proteomics.calibration.fits import FOLDS, Calibration, Fits, Fitted
+from ensembay.proteomics.model_choice import Models
 from support.images import BLUE, RED, scene
 from support.repositories import doubling_graph, write
 
@@ -19,6 +21,7 @@ COMMANDS = {
     "predict": "{table} -o out.mzspeclib.txt",
     "library": "{fasta} -o out.mzspeclib.txt",
     "calibrate": "{mgf} --min-energy 24 --max-energy 27 --model starter_intensity",
+    "rescore": "{pin} --spectra {mgf} --tolerance 20ppm -o out.pin",
     "plot": "ACDEMK/2",
     "detect": "{scene}",
     "evaluate": "{scene} --truth {truth}",
@@ -28,6 +31,7 @@ COMMANDS = {
 SAMPLES = {
     "--approximate": "",
     "--batch-size": "3",
+    "--calibration": "{calibration}",
     "--charge-column": "z2",
     "--charges": "4",
     "--classes": "red",
@@ -69,7 +73,6 @@ SAMPLES = {
     "--max-spectra": "1",
     "--max-variable-mods": "--variable-mod Oxidation@M | 1",
     "--metrics-port": "{port}",
-    "--mgf": "{mgf}",
     "--min-energy": "23",
     "--min-intensity": "0.5",
     "--min-length": "10",
@@ -78,6 +81,7 @@ SAMPLES = {
     "--mobility": "",
     "--model": "missing",
     "--models": "starter_intensity",
+    "--mokapot": "",
     "--no-carbamidomethyl": "",
     "--no-remove-methionine": "",
     "--output": "other",
@@ -88,14 +92,17 @@ SAMPLES = {
     "--protein-column": "q2",
     "--queue-delay": "77",
     "--rectangle": "",
+    "--report": "report.html",
+    "--save": "run.json",
+    "--scan": "--spectra {mgf} | second",
     "--seconds": "9",
     "--set": "yolov5_detect.missing=1",
+    "--spectra": "{mgf}",
     "--strict": "",
     "--stride": "2",
     "--tag": "24.10",
     "--threads": "5",
     "--tiled": "",
-    "--title": "--mgf {mgf} | second",
     "--tolerance": "1e-3ppm",
     "--top": "2",
     "--triton-flag": "--log-verbose=1",
@@ -112,9 +119,14 @@ SAMPLES = {
     "library --output": "other.msp",
     "calibrate --weights": "--model Prosit_2020_intensity_HCD | {weights}",
     "calibrate --output": "other.png",
+    "calibrate --spectra": "run.raw",
+    "rescore --spectra": "run.raw",
+    "rescore --output": "other.pin",
+    "rescore --fixed-mod": "--approximate | Phospho@D",
+    "rescore --approximate": "--fixed-mod Phospho@T | ",
     "plot --output": "other.png",
     "plot --approximate": "--fixed-mod Phospho@D | ",
-    "plot --tolerance": "--mgf {mgf} | 1e-3ppm",
+    "plot --tolerance": "--spectra {mgf} | 1e-3ppm",
     "detect --output": "other.json",
     "evaluate --output": "other.json",
 }
@@ -125,6 +137,10 @@ ACDEMK,2,P1,G1,LGGNEQVTR,3,40,P2,G2,0.001,0.001,0
 AMEDCK,2,P1,G1,LGGNEQVTR,3,40,P2,G2,0.001,0.001,1
 GTFIIDPGGVIR,,P1,G1,LGGNEQVTR,3,40,P2,G2,0.02,0.02,0
 NOT1PEPTIDE,2,P1,G1,LGGNEQVTR,3,40,P2,G2,0.001,0.001,0
+"""
+PIN = """SpecId\tLabel\tScanNr\tscore\tCharge2\tPeptide\tProteins
+a\t1\t1\t9\t1\t-.ACDEMK.-\tP1
+b\t-1\t2\t1\t1\t-.ATEDMK.-\trev_P1
 """
 # Only newer images load a graph of this opset.
 NEW_GRAPH = """backend: "onnxruntime" max_batch_size: 1
@@ -142,12 +158,16 @@ ensemble_scheduling { step { model_name: "net" model_version: -1
 def write_files(folder, yolo):
     texts = {
         "table": TABLE,
+        "pin": PIN,
         "fasta": ">P1\nMACDEMKLGGMNEMQVTRGTFIIDPGGVIRAAK\n",
         "mgf": MGF.format("first", 3) + MGF.format("second", 30),
     }
     files = {name: folder / f"input.{name}" for name in texts} | {"scene": folder / "scene.png"}
     for name, text in texts.items():
         files[name].write_text(text)
+    energy = Fitted(41.0, 10, 0.9, (41.0,) * FOLDS)
+    calibration = Calibration(Models("starter_intensity", "starter_irt"), Fits(energy))
+    calibration.save(files.setdefault("calibration", folder / "calibration.json"))
     scene({(32, 32): RED, (544, 32): BLUE}, (1280, 640), side=128).save(files["scene"])
     for name, lines in ("truth", "0 .075 .15 .05 .1\n2 .5 .5 .1 .1"), ("other_truth", "1 0 0 1 1"):
         files[name] = write(folder / name, {"scene.txt": lines})

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ensembay.cli import bench, demo, detect, evaluate, peptides, repositories, servers, terminal
-from ensembay.cli.arguments import refuse_repeats, spread_models
+from ensembay.cli.arguments import refuse_repeats, spread_models, spread_spectra
 from ensembay.errors import EnsembayError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -39,7 +39,7 @@ def _exit_on_signal(number: int, frame: FrameType | None) -> None:
 def run(arguments: list[str]) -> None:
     """Run a command line. It ends in SystemExit."""
     terminal.show_log()
-    command, arguments = typer.main.get_command(app), spread_models(arguments)
+    command, arguments = typer.main.get_command(app), spread_spectra(spread_models(arguments))
     try:
         refuse_repeats(command, arguments)
         command(arguments, prog_name="ensembay")

@@ -20,6 +20,16 @@ def spread_models(arguments: list[str]) -> list[str]:
     return [*arguments[:at], *(spread or ["--models"]), *rest]
 
 
+def spread_spectra(arguments: list[str]) -> list[str]:
+    """The same for the files after `--spectra`, in the commands that take several."""
+    if arguments[:1] not in (["calibrate"], ["rescore"]):
+        return arguments
+    spread: list[str] = []
+    for word in arguments:
+        spread += ["--spectra"] * (spread[-2:-1] == ["--spectra"] and word[:1] != "-") + [word]
+    return spread
+
+
 def refuse_repeats(command: Any, arguments: list[str]) -> None:
     """Refuse two values for an option that takes one. Typer would keep the last."""
     while arguments and arguments[0] in getattr(command, "commands", ()):

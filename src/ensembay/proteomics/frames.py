@@ -14,6 +14,7 @@ from ensembay.build.options import BuildOptions
 from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
 from ensembay.prosit import fragments
+from ensembay.proteomics.calibration.fits import Calibration
 from ensembay.proteomics.inputs.layout import Layout
 from ensembay.proteomics.inputs.rows import Row
 from ensembay.proteomics.inputs.selection import Selection
@@ -26,6 +27,7 @@ from ensembay.proteomics.library import (
     PeakFilter,
 )
 from ensembay.proteomics.model_choice import label
+from ensembay.proteomics.precursors import DEFAULT_ENERGY
 from ensembay.proteomics.reading import TableReading
 from ensembay.server.target import Target
 
@@ -50,6 +52,7 @@ def predict(
     max_q: float | None = None,
     max_pep: float | None = None,
     keep_decoys: bool = False,
+    calibration: str | PathLike[str] | None = None,
 ) -> pd.DataFrame:
     """Predict spectra and iRT, and return one row for each peak.
 
@@ -59,11 +62,26 @@ def predict(
 
     A search's decoys are left out unless `keep_decoys` is set; `max_q` and `max_pep` filter it.
 
+    With the file of `ensembay calibrate --save` as `calibration`, the energy, the `irt` in minutes
+    and the `mobility` are the lab's own.
+
     Rows that cannot be predicted, or whose own mass differs from their peptide's, give a warning
     and are listed in `attrs["skipped"]`, by position. With `strict` they raise InputError. Without
     a `url`, a private server runs for this call.
     """
-    peaks = PeakFilter(top, min_intensity)
+    if url and weights:
+        warnings.warn(f"weights cannot change the running server at {url}", stacklevel=2)
+    options = BuildOptions()
+    job = LibraryJob(
+        target=Target(url, replace(options, weights=Path(weights)) if weights else options),
+        model=model,
+        irt_model=irt_model,
+        peaks=PeakFilter(top, min_intensity),
+        approximate=approximate,
+        mobility=mobility,
+        energy_option="collision_energies" * bool(calibration and collision_energies is not None),
+        calibration=Calibration.load(Path(calibration)) if calibration else None,
+    )
     skipped: dict[int, str] = {}
 
     def skip(row: Row, reason: str) -> None:
@@ -74,7 +92,8 @@ def predict(
     rows = _rows(peptides, charges, collision_energies, columns or {})
     fixed = FixedModifications(fixed_mods, carbamidomethyl)
     selection = Selection(max_q, max_pep, keep_decoys)
-    reading = TableReading(fixed=fixed, approximate=approximate, selection=selection)
+    energy = job.calibrated_energy or DEFAULT_ENERGY
+    reading = TableReading(energy=energy, fixed=fixed, approximate=approximate, selection=selection)
     precursors = reading.collect(surveyed(rows, fixed), skip)
     first = "".join(f"; row {row}: {skipped[row]}" for row in list(skipped)[:1])
     advice = "".join(f"\n{text}" for text in reading.advice())
@@ -86,20 +105,10 @@ def predict(
     if unfiltered := selection.warning():
         warnings.warn(unfiltered, stacklevel=2)
 
-    if url and weights:
-        warnings.warn(f"weights cannot change the running server at {url}", stacklevel=2)
-    options = BuildOptions()
-    target = Target(url, replace(options, weights=Path(weights)) if weights else options)
-    job = LibraryJob(
-        target=target,
-        model=model,
-        irt_model=irt_model,
-        peaks=peaks,
-        approximate=approximate,
-        mobility=mobility,
-    )
     if (models := job.models).notice:
         warnings.warn(models.notice, stacklevel=2)
+    for doubt in job.doubts(reading.rows_with_energy):
+        warnings.warn(doubt, stacklevel=2)
     refused: dict[str, str] = {}
 
     def refuse(peptide: str, charge: int, reason: str) -> None:
@@ -114,6 +123,7 @@ def predict(
         warnings.warn(message, stacklevel=2)
     frame.attrs = {"model": label(models.intensity), "irt_model": label(models.irt)}
     frame.attrs |= {"skipped": skipped, "refused": refused, "left_out": selection.notes()}
+    frame.attrs["minutes"] = job.gives_minutes
     return frame
 
 

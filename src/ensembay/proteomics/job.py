@@ -4,12 +4,15 @@ import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from ensembay.base.files import whole_file
+from ensembay.base.words import counted
 from ensembay.errors import InputError
 from ensembay.proteomics import formats
+from ensembay.proteomics.calibration.fits import Calibration, Fits
+from ensembay.proteomics.calibration.wording import TITLES
 from ensembay.proteomics.client import PeptideClient
 from ensembay.proteomics.formats.provenance import Provenance
 from ensembay.proteomics.library import LibraryBatch, OnRefusal, PeakFilter, predict_batches
@@ -29,12 +32,54 @@ class LibraryJob:
     approximate: bool = False
     mobility: bool = False
     energy_option: str = ""  # how the user asked for a collision energy, if they did
+    calibration: Calibration | None = None
+
+    def __post_init__(self) -> None:
+        if self.energy_option and self._fits.collision_energy:
+            reason = f"{self.energy_option} and --calibration both give the collision energy"
+            raise InputError(reason, fix="give one")
+
+    @property
+    def _fits(self) -> Fits:
+        return self.calibration.overall if self.calibration else Fits()
+
+    @property
+    def calibrated_energy(self) -> float | None:
+        return fit.value if (fit := self._fits.collision_energy) else None
+
+    @property
+    def gives_minutes(self) -> bool:
+        return bool(self._fits.retention_time)
 
     @functools.cached_property
     def models(self) -> Models:
         """Choosing them may take a download."""
-        wishes = {"modified": self.approximate, "mobility": self.mobility}
-        return choose_models(self.target, self.model, self.irt_model, **wishes)
+        mobility = self.mobility or bool(self._fits.mobility)
+        wishes = {"modified": self.approximate, "mobility": mobility}
+        models = choose_models(self.target, self.model, self.irt_model, **wishes)
+        if self.calibration:
+            self.calibration.require_models(models)
+        return models
+
+    def doubts(self, rows_with_energy: int = 0) -> list[str]:
+        """Where the library is not what the lab measures, although it has a calibration."""
+        if not self.calibration:
+            return []
+        wanted = ["collision_energy", "retention_time", *["mobility"] * self.mobility]
+        doubts = [
+            f"{TITLES[name].lower()} is not calibrated, as {reason}"
+            for name, reason in self.calibration.left_out.items()
+            if name in wanted
+        ]
+        if rows_with_energy and self.calibrated_energy:
+            rows = counted(rows_with_energy, "row")
+            doubts.append(f"the calibrated energy is not used for {rows} that give their own")
+        if runs := self.calibration.runs:
+            doubts.append(
+                f"the calibration's runs differ, as {next(iter(runs))} does, and the library gets "
+                "the fits over all of them; for one run's own, calibrate with its spectra alone"
+            )
+        return doubts
 
     @contextmanager
     def predicting(
@@ -46,7 +91,15 @@ class LibraryJob:
                 refuse_energy(self.energy_option, self.models.intensity)
                 _log.info("%s has one fixed collision energy.", self.models.intensity)
                 precursors.forget_energies()
-            yield predict_batches(client, self.models, precursors, self.peaks, on_refusal)
+            batches = predict_batches(client, self.models, precursors, self.peaks, on_refusal)
+            yield map(self._calibrated, batches)
+
+    def _calibrated(self, batch: LibraryBatch) -> LibraryBatch:
+        if fit := self._fits.retention_time:
+            batch = replace(batch, irt=fit.value(batch.irt).astype(batch.irt.dtype))
+        if fit := self._fits.mobility:
+            batch = replace(batch, mobility=fit.value(batch.mobility))
+        return batch
 
     def write(
         self,
@@ -59,7 +112,9 @@ class LibraryJob:
         """`origin` is what the file records of where its precursors came from."""
         precision = None if self.target.url else self.target.options.precision.value
         recorded = {**origin, **asdict(self.peaks), "precision": precision}
-        provenance = Provenance(output.name, self.models, recorded)
+        fitted = (TITLES[name].lower() for name, fit in vars(self._fits).items() if fit)
+        recorded["calibrated"] = ", ".join(fitted) or None
+        provenance = Provenance(output.name, self.models, recorded, minutes=self.gives_minutes)
 
         def watched(batches: Iterator[LibraryBatch]) -> Iterator[LibraryBatch]:
             for batch in batches:

@@ -1,4 +1,4 @@
-"""Pictures of spectra and of a calibration."""
+"""Pictures of spectra."""
 
 from pathlib import Path
 
@@ -12,8 +12,7 @@ from spectrum_utils.spectrum import MsmsSpectrum
 from ensembay.base.files import save_picture
 from ensembay.chemistry.peptidoform import Peptidoform
 from ensembay.prosit.fragments import spectral_angle
-from ensembay.proteomics.calibration import Fit
-from ensembay.proteomics.inputs.measured import Measured, Tolerance
+from ensembay.proteomics.runs.measured import Measured, Tolerance
 
 _LABELLED_ABOVE = 0.02  # of the base peak; labels on smaller peaks would overlap
 _EXACT = Tolerance(2, "ppm")
@@ -26,11 +25,10 @@ def draw_spectrum(
     axes = _axes(height=5)
     spectrum = _annotated(peptide, charge, mz, intensities, _EXACT)
     plot.spectrum(spectrum, annot_fmt=_ion_label, grid=False, ax=axes)
-    _save(axes, path, f"{peptide}/{charge}\n{subtitle}")
+    save_picture(_titled(axes, f"{peptide}/{charge}\n{subtitle}"), path)
 
 
-def draw_mirror(
-    path: Path,
+def mirror_figure(
     peptide: str,
     charge: int,
     mz: np.ndarray,
@@ -38,10 +36,10 @@ def draw_mirror(
     subtitle: str,
     measured: Measured,
     tolerance: Tolerance,
-) -> float:
-    """Save a measured spectrum above a predicted one, and return their spectral angle."""
+) -> tuple[Figure, float]:
+    """A measured spectrum above a predicted one, and their spectral angle."""
     axes = _axes(height=7)
-    above = _annotated(peptide, charge, measured.mz, measured.intensity, tolerance)
+    above = _annotated(peptide, charge, *measured.peaks, tolerance)
     below = _annotated(peptide, charge, mz, intensities, _EXACT)
     plot.mirror(above, below, {"annot_fmt": _ion_label, "grid": False}, ax=axes)
     axes.set_ylim(-1.25, 1.25)
@@ -51,33 +49,17 @@ def draw_mirror(
     ):
         axes.text(0.01, height, caption, transform=axes.transAxes, va="center", parse_math=False)
     angle = float(spectral_angle(intensities, measured.ions(mz, tolerance)))
-    _save(axes, path, f"{peptide}/{charge}\nspectral angle {angle:.3f}")
-    return angle
-
-
-def draw_calibration(path: Path, fit: Fit, subtitle: str) -> None:
-    axes = _axes(height=5)
-    quartiles = np.percentile(fit.angles, [25, 75], axis=0)
-    axes.fill_between(fit.energies, *quartiles, color="0.9", label="middle half of the spectra")
-    for charge in np.unique(fit.charges):
-        angles = fit.angles[fit.charges == charge]
-        name = f"charge {charge} ({len(angles)})"
-        axes.plot(fit.energies, angles.mean(axis=0), linewidth=1, label=name)
-    axes.plot(fit.energies, fit.angles.mean(axis=0), "k.-", label=f"all ({len(fit.angles)})")
-    axes.axvline(fit.best_energy, color="k", linestyle=":")
-    axes.set(xlabel="Collision energy", ylabel="Mean spectral angle")
-    axes.legend(frameon=False)
-    _save(axes, path, f"Best collision energy: {fit.best_energy}\n{subtitle}")
+    return _titled(axes, f"{peptide}/{charge}\nspectral angle {angle:.3f}"), angle
 
 
 def _axes(height: float) -> Axes:
     return Figure(figsize=(10, height), layout="constrained").subplots()
 
 
-def _save(axes: Axes, path: Path, title: str) -> None:
+def _titled(axes: Axes, title: str) -> Figure:
     axes.set_title(title, parse_math=False)
     assert isinstance(axes.figure, Figure)
-    save_picture(axes.figure, path)
+    return axes.figure
 
 
 def _annotated(

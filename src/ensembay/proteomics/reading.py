@@ -8,7 +8,7 @@ from ensembay.base.words import counted
 from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
 from ensembay.proteomics.inputs.cells import parse_energy, parse_names
-from ensembay.proteomics.inputs.checking import MassError, UnnamedLabelError, checked
+from ensembay.proteomics.inputs.checking import Checked, MassError, UnnamedLabelError, checked
 from ensembay.proteomics.inputs.mismatches import Mismatches
 from ensembay.proteomics.inputs.rows import Row
 from ensembay.proteomics.inputs.selection import Selection
@@ -32,6 +32,7 @@ class TableReading:
     selection: Selection = field(default_factory=Selection)
     rows_without_charge: int = field(default=0, init=False)
     rows_without_energy: int = field(default=0, init=False)
+    rows_with_energy: int = field(default=0, init=False)
     matches_without_mass: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
@@ -47,23 +48,44 @@ class TableReading:
             try:
                 if found is None or row[1:] != before:  # a library has a row for each peak
                     before, found = row[1:], None
-                    found = checked(row, self.fixed)
-                    if row.label_state != 0:  # a light row says nothing against a heavy label
-                        self._mismatches.agreed(found)
-                require_predictable(found.peptide, self.approximate)
+                    found = self.check(row)
+                self.require_predictable(found)
                 energy = parse_energy(row.energy) if row.energy else self.energy
             except InputError as error:
-                self._count(error)
                 on_skip(row, str(error))
                 continue
             self.rows_without_charge += not found.charges
             self.rows_without_energy += not row.energy
+            self.rows_with_energy += bool(row.energy)
             self.matches_without_mass += row.source.is_search and not found.gap
             settings = settings_for(found.charges or self.charges, energy)
             names = parse_names(row.protein), parse_names(row.gene)
             precursors.add(str(found.peptide), settings, *names, row.decoy)
         self.selection.finish()
         return precursors
+
+    def check(self, row: Row) -> Checked:
+        """`checked`, with a count of its refusals for `advice`."""
+        try:
+            found = checked(row, self.fixed)
+        except MassError as error:
+            self._mismatches.add(error)
+            raise
+        except UnnamedLabelError as error:
+            self._unnamed_label = str(error)
+            raise
+        if row.label_state != 0:  # a light row says nothing against a heavy label
+            self._mismatches.agreed(found)
+        return found
+
+    def require_predictable(self, found: Checked) -> None:
+        try:
+            require_predictable(found.peptide, self.approximate)
+        except InputError as error:
+            if error.fix == APPROXIMATE_FIX:
+                what = error.reason.removesuffix(" not supported").rpartition(" ")[0]
+                self._unsupported[what] += 1
+            raise
 
     def notes(self) -> list[str]:
         """What was left out on purpose, and what could not be checked."""
@@ -85,12 +107,3 @@ class TableReading:
                 "To predict them without it, at exact m/z, add --approximate"
             )
         return list(filter(None, advice))
-
-    def _count(self, error: InputError) -> None:
-        if isinstance(error, MassError):
-            self._mismatches.add(error)
-        elif isinstance(error, UnnamedLabelError):
-            self._unnamed_label = str(error)
-        elif error.fix == APPROXIMATE_FIX:
-            what = error.reason.removesuffix(" not supported").rpartition(" ")[0]
-            self._unsupported[what] += 1

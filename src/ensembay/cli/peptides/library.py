@@ -65,6 +65,7 @@ def library(
     ] = Digestion.max_variable_mods,
     approximate: shared.Approximate = False,
     mobility: writing.Mobility = False,
+    calibration: shared.CalibrationFile = None,
     max_oxidations: Annotated[
         int, _modification_option(help="The most oxidised M in one peptide.")
     ] = Digestion.max_oxidations,
@@ -89,6 +90,7 @@ def library(
         approximate=approximate,
         mobility=mobility,
         energy_option=shared.energy_option(context),
+        calibration=shared.load_calibration(calibration),
     )
     writing.require_output(output, fasta)
     digestion = Digestion(
@@ -110,7 +112,7 @@ def library(
     )
     if options.was_given(context, "max_variable_mods") and not variable_mod:
         raise InputError("--max-variable-mods counts those that --variable-mod names")
-    energy = parse_energy(collision_energy)
+    energy = job.calibrated_energy or parse_energy(collision_energy)
     with terminal.progress_bar() as bar:
         proteins = bar.track(read_proteins(fasta), description="proteins digested")
         found = digest(proteins, digestion, energy)

@@ -59,6 +59,7 @@ def predict(
     fixed_mod: shared.FixedMod = None,
     approximate: shared.Approximate = False,
     mobility: writing.Mobility = False,
+    calibration: shared.CalibrationFile = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail on a row that cannot be predicted.")
     ] = False,
@@ -91,11 +92,12 @@ def predict(
         approximate=approximate,
         mobility=mobility,
         energy_option=shared.energy_option(context),
+        calibration=shared.load_calibration(calibration),
     )
     writing.require_output(output, table)
     reading = TableReading(
         shared.parse_charges(charges or writing.CHARGES),
-        parse_energy(collision_energy) if collision_energy else DEFAULT_ENERGY,
+        job.calibrated_energy or parse_energy(collision_energy or f"{DEFAULT_ENERGY:g}"),
         FixedModifications(fixed_mod or (), carbamidomethyl),
         approximate,
         Selection(max_q, max_pep, keep_decoys),
@@ -120,13 +122,14 @@ def predict(
         if precursors:
             listed, energy = ", ".join(map(str, reading.charges)), f"{reading.energy:g}"
             _explain_default("charges", charges, listed, reading.rows_without_charge)
-            _explain_default(
-                "collision-energy", collision_energy, energy, reading.rows_without_energy
-            )
+            if not job.calibrated_energy:
+                _explain_default(
+                    "collision-energy", collision_energy, energy, reading.rows_without_energy
+                )
             origin: dict[str, object] = {"source": table.name, "carbamidomethyl": carbamidomethyl}
             origin |= {"fixed_mods": reading.fixed, "max_q": max_q, "max_pep": max_pep}
             on_refusal = refuse_precursor if strict else skipped.add_precursor
-            writing.write(job, precursors, output, origin, on_refusal)
+            writing.write(job, precursors, output, origin, on_refusal, reading.rows_with_energy)
     if not precursors:
         raise InputError(f"{table} holds no peptide that can be predicted")
     if refused := skipped.count - skipped_before:

@@ -1,11 +1,14 @@
 """Options that the peptide commands share."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ensembay.base.files import PICTURES
 from ensembay.cli import options
+from ensembay.proteomics.calibration.fits import Calibration
 from ensembay.proteomics.client import DEFAULT_INTENSITY_MODEL
 from ensembay.proteomics.inputs.cells import parse_charge
 
@@ -39,6 +42,23 @@ Approximate = Annotated[
         "without it, keep every m/z exact, and mark the row.",
     ),
 ]
+CalibrationFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--calibration",
+        exists=True,
+        dir_okay=False,
+        help="From `ensembay calibrate --save`: your own energy, minutes and 1/K0.",
+    ),
+]
+Picture = Annotated[Path, typer.Option("--output", "-o", help=f"A {', '.join(PICTURES)} file.")]
+ToleranceText = Annotated[
+    str, typer.Option(help="How far a measured peak may be from an ion: 20ppm, or 0.4Da.")
+]
+
+
+def load_calibration(path: Path | None) -> Calibration | None:
+    return Calibration.load(path) if path else None
 
 
 def energy_option(context: typer.Context) -> str:

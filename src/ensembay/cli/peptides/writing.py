@@ -50,9 +50,12 @@ def write(
     output: Path,
     origin: Mapping[str, object],
     on_refusal: OnRefusal,
+    rows_with_energy: int = 0,
 ) -> None:
     if job.models.notice:
         terminal.note(job.models.notice)
+    for doubt in job.doubts(rows_with_energy):
+        terminal.warn(doubt)
     written, approximate = 0, 0
     with terminal.progress_bar() as bar:
         task = bar.add_task("precursors", total=len(precursors))
@@ -67,6 +70,8 @@ def write(
     terminal.out.print(
         f"Wrote {counted(written, 'precursor')} to {output}, by {provenance.predicted_by}"
     )
+    if calibrated := provenance.settings["calibrated"]:
+        terminal.note(f"Calibrated to your run: {calibrated}.")
     if approximate:
         terminal.note(
             f"Marked {approximate:,} as approximate: exact m/z, with the intensities of the "

@@ -11,9 +11,9 @@ from ensembay.errors import InputError
 from ensembay.prosit import fragments
 from ensembay.prosit.peptides import encode_residues
 from ensembay.proteomics.client import PeptideClient
-from ensembay.proteomics.inputs.measured import Measured, Tolerance
+from ensembay.proteomics.runs.measured import Measured, Tolerance
 
-_MIN_IONS = 3  # fewer say nothing about the shape of a spectrum
+MIN_IONS = 3  # fewer say nothing about the shape of a spectrum
 _SPECTRA_AT_A_TIME = 128
 
 
@@ -22,8 +22,8 @@ class Sample:
     peptides: list[str]
     charges: np.ndarray
     ions: np.ndarray  # [N, 174]; -1 where an ion is impossible or was not scanned for
-    skipped: int
-    first_skipped: str
+    skipped: int = 0
+    first_skipped: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ def draw_sample(
         except InputError as error:
             skipped, first_skipped = skipped + 1, first_skipped or f"{spectrum.title}: {error}"
             continue
-        lowest, highest = min(lowest, spectrum.mz.min()), max(highest, spectrum.mz.max())
+        mz, _ = spectrum.peaks
+        lowest, highest = min(lowest, mz[0]), max(highest, mz[-1])
         usable += 1
         if len(kept) < size:
             kept.append(entry)
@@ -63,11 +64,19 @@ def draw_sample(
             kept[place] = entry
 
     charges, slot_mz, ions = (np.array([entry[part] for entry in kept]) for part in (1, 2, 3))
-    # Ions beyond the instrument's scan range are unknown. Counted as absent, they would favour
-    # the energies that make few small fragments.
-    unscanned = (ions == 0) & ((slot_mz < lowest) | (slot_mz > highest))
-    ions = fragments.mask_impossible(ions, ~unscanned)
+    ions = without_unscanned(ions, slot_mz, lowest, highest)
     return Sample([entry[0] for entry in kept], charges, ions, skipped, first_skipped)
+
+
+def without_unscanned(
+    ions: np.ndarray, slot_mz: np.ndarray, lowest: float, highest: float
+) -> np.ndarray:
+    """Ions beyond the instrument's scan range are unknown.
+
+    Counted as absent, they would favour the energies that make few small fragments.
+    """
+    unscanned = (ions == 0) & ((slot_mz < lowest) | (slot_mz > highest))
+    return fragments.mask_impossible(ions, ~unscanned)
 
 
 def _with_ions(
@@ -78,8 +87,8 @@ def _with_ions(
     possible = fragments.possible_ions(residues, np.array([charge]))
     slot_mz = fragments.fragment_mz(residues, possible)[0]
     ions = spectrum.ions(slot_mz, tolerance)
-    if np.count_nonzero(ions > 0) < _MIN_IONS:
-        raise InputError(f"fewer than {_MIN_IONS} peaks match {peptide}; is --tolerance too small?")
+    if np.count_nonzero(ions > 0) < MIN_IONS:
+        raise InputError(f"fewer than {MIN_IONS} peaks match {peptide}; is --tolerance too small?")
     return peptide, charge, slot_mz, ions
 
 

@@ -1,0 +1,118 @@
+"""What `calibrate` and `rescore` share: a search result, joined to its spectra and fitted."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ensembay.base.files import require_writable
+from ensembay.base.words import counted
+from ensembay.cli import terminal
+from ensembay.errors import InputError
+from ensembay.proteomics.calibration import job
+from ensembay.proteomics.calibration.confident import Confident
+from ensembay.proteomics.client import DEFAULT_CCS_MODEL, PeptideClient
+from ensembay.proteomics.inputs.results import read_rows
+from ensembay.proteomics.model_choice import Models, choose_models, is_starter
+from ensembay.proteomics.reading import TableReading
+from ensembay.proteomics.runs.files import require_spectra
+from ensembay.proteomics.runs.joining import Joined
+from ensembay.proteomics.runs.matches import Matches, collect_matches
+from ensembay.proteomics.runs.measured import Tolerance
+from ensembay.server.target import Target
+
+SPECTRA_HELP = "The mzML or MGF files that were searched; they may be gzipped."
+
+
+def require_files(
+    outputs: Sequence[Path | None], inputs: Sequence[Path | None], spectra: Sequence[Path]
+) -> None:
+    """Refuse a file that cannot be read or written before any work is done."""
+    for path in spectra:
+        require_spectra(path)
+    written = [path for path in outputs if path]
+    if len({path.resolve() for path in written}) < len(written):
+        raise InputError(f"two outputs are both {written[0]}", fix="give each its own name")
+    for output in written:
+        for source in (*inputs, *spectra):
+            require_writable(output, source)
+
+
+def read_matches(results: Path, reading: TableReading) -> Matches:
+    with terminal.progress_bar() as bar:
+        rows = bar.track(read_rows(results, {}, reading.fixed, True), description="rows read")
+        matches = collect_matches(rows, reading)
+    row, first = next(iter(matches.problems.items()), (0, ""))
+    reason = f"{len(matches.problems):,} of {counted(len(matches), 'row')} cannot be predicted. "
+    reason += f"The first is line {matches.lines[row]}: {first}"
+    if len(matches.problems) == len(matches):
+        raise InputError("\n".join([reason, *reading.advice()]))
+    for warning in [reason, *reading.advice()] if first else ():
+        terminal.warn(warning)
+    return matches
+
+
+def join(
+    matches: Matches,
+    spectra: Sequence[Path],
+    tolerance: Tolerance,
+    *,
+    every_run: bool,
+    shown: Collection[int] = (),
+) -> Joined:
+    joined = Joined(matches, tolerance, shown)
+    with terminal.progress_bar() as bar:
+        joined.read(spectra, lambda each, name: bar.track(each, description=name), every_run)
+    return joined
+
+
+def models_for(
+    joined: Joined, target: Target, model: str | None, irt_model: str | None, approximate: bool
+) -> Models:
+    """With a network for mobility, if the run has any and one can be had."""
+    mobility = bool(np.isfinite(joined.mobility).any())
+    if mobility and (reason := target.why_unavailable(DEFAULT_CCS_MODEL)):
+        terminal.warn(f"the run's ion mobility is not used without {DEFAULT_CCS_MODEL}: {reason}")
+        mobility = False
+    models = choose_models(target, model, irt_model, modified=approximate, mobility=mobility)
+    if models.notice:
+        terminal.note(models.notice)
+    return models
+
+
+def why_no_energy(models: Models, named: str | None) -> str:
+    """A starter network is fitted only if it was asked for."""
+    if not is_starter(models.intensity):
+        return ""
+    if named:
+        warn_of_starter(named)
+    return "" if named else f"{models.intensity} knows too little about energy; that takes Prosit"
+
+
+def warn_of_starter(name: str) -> None:
+    terminal.warn(f"{name} is not Prosit, and knows too little about energy to calibrate with")
+
+
+def fit(
+    client: PeptideClient,
+    models: Models,
+    joined: Joined,
+    confident: Confident,
+    search: job.EnergySearch,
+) -> job.Evidence:
+    with terminal.progress_bar() as bar:
+        return job.calibrate(
+            client,
+            models,
+            joined,
+            confident,
+            search,
+            lambda angles, total: bar.track(angles, total, description="spectra at each energy"),
+        )
+
+
+def describe_join(joined: Joined, confident: Confident) -> str:
+    return (
+        f"Joined {joined.found.sum():,} of {counted(len(joined.matches), 'row')} to their spectra, "
+        f"with {counted(len(job.anchors(joined, confident)), 'confident target')} ({confident.how})"
+    )

@@ -1,0 +1,163 @@
+"""The `rescore` command."""
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ensembay.base.words import counted
+from ensembay.build.options import BuildOptions
+from ensembay.chemistry.rules import FixedModifications
+from ensembay.cli import options, terminal
+from ensembay.cli.peptides import measuring, shared, writing
+from ensembay.errors import InputError
+from ensembay.proteomics.calibration.confident import Confident, choose_confident
+from ensembay.proteomics.calibration.job import EnergySearch, Evidence, anchors, doubt_tolerance
+from ensembay.proteomics.calibration.wording import describe
+from ensembay.proteomics.client import PeptideClient
+from ensembay.proteomics.inputs.cells import parse_energy
+from ensembay.proteomics.job import refuse_energy
+from ensembay.proteomics.model_choice import label
+from ensembay.proteomics.precursors import DEFAULT_ENERGY
+from ensembay.proteomics.reading import TableReading
+from ensembay.proteomics.rescoring import features, job, pin, validation
+from ensembay.proteomics.runs.joining import Joined
+from ensembay.proteomics.runs.matches import Matches
+from ensembay.proteomics.runs.measured import Tolerance
+from ensembay.server.target import Target
+
+app = typer.Typer()
+
+
+@app.command()
+@shared.with_server_options
+def rescore(
+    settings: BuildOptions,
+    results: Annotated[
+        Path,
+        typer.Argument(
+            exists=True,
+            dir_okay=False,
+            help="An unfiltered search with its decoys: a .pin, pepXML, mzIdentML or a table.",
+        ),
+    ],
+    spectra: Annotated[
+        list[Path], typer.Option(exists=True, metavar="FILE...", help=measuring.SPECTRA_HELP)
+    ],
+    tolerance: shared.ToleranceText,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .pin file to write.")],
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Draw the fits, the features and a few spectra."),
+    ] = None,
+    mokapot: Annotated[
+        bool,
+        typer.Option("--mokapot", help="Run mokapot, without the new features and with them."),
+    ] = False,
+    calibration: shared.CalibrationFile = None,
+    collision_energy: Annotated[str | None, typer.Option(show_default="fitted")] = None,
+    carbamidomethyl: shared.Carbamidomethyl = True,
+    fixed_mod: shared.FixedMod = None,
+    approximate: shared.Approximate = False,
+    model: shared.Model = None,
+    irt_model: writing.IrtModel = None,
+    url: options.Url = None,
+) -> None:
+    """Add features from predicted spectra and times to a search, for Percolator or mokapot."""
+    target, within = Target(url, settings), Tolerance.parse(tolerance)
+    scored = output.with_name(f"{output.name}.mokapot.tsv") if mokapot else None
+    measuring.require_files([output, report, scored], [results, calibration], spectra)
+    _require_ending(output, ".pin", ".tab", ".tsv", ".txt")
+    if report:
+        _require_ending(report, ".html", ".htm")
+    if mokapot:
+        validation.require_mokapot()
+    energy = parse_energy(collision_energy) if collision_energy else DEFAULT_ENERGY
+    stored = shared.load_calibration(calibration)
+    if collision_energy and stored and stored.has("collision_energy"):
+        reason = "--collision-energy and --calibration both give the collision energy"
+        raise InputError(reason, fix="give one")
+
+    header, fixed = pin.find_header(results), FixedModifications(fixed_mod or (), carbamidomethyl)
+    matches = measuring.read_matches(results, TableReading(fixed=fixed, approximate=approximate))
+    if not matches.decoys.any():
+        terminal.warn("the result has no decoys, and Percolator and mokapot need them")
+    confident = choose_confident(matches)
+    shown = _rows_to_show(matches, confident) if report else []
+    joined = measuring.join(matches, spectra, within, every_run=True, shown=shown)
+    if not joined.usable.any():
+        raise InputError("no row has both a spectrum and a peptide that can be predicted")
+    if doubt := doubt_tolerance(joined, anchors(joined, confident)):
+        terminal.warn(doubt)
+
+    models = measuring.models_for(joined, target, model, irt_model, approximate)
+    if stored:
+        stored.require_models(models)
+    with target.serving(models.names) as address, PeptideClient(address) as client:
+        if not (takes_energy := client.takes_energy(models.intensity)):
+            refuse_energy("--collision-energy" * bool(collision_energy), models.intensity)
+        if stored:
+            evidence = Evidence(replace(stored, models=models))
+        else:
+            why_not = "it was given" if collision_energy else measuring.why_no_energy(models, model)
+            evidence = measuring.fit(
+                client, models, joined, confident, EnergySearch(why_not=why_not)
+            )
+        with terminal.progress_bar() as bar:
+            task = bar.add_task("matches", total=int(joined.usable.sum()))
+            advance = functools.partial(bar.advance, task)
+            rescored = job.rescore(client, joined, evidence.calibration, energy, advance)
+    pin.write_pin(output, results, header, joined, rescored.columns)
+
+    summary = [measuring.describe_join(joined, confident), *describe(evidence.calibration)]
+    if takes_energy and not evidence.calibration.overall.collision_energy:
+        summary.append(f"Predicted at collision energy {energy:g}; see --collision-energy")
+    summary += _describe_gaps(joined, rescored)
+    added, by = counted(len(rescored.columns), "new feature"), " + ".join(map(label, models.names))
+    summary.append(f"Wrote {counted(len(matches), 'row')} with {added} to {output}, by {by}")
+    terminal.out.print(*summary, sep="\n")
+    if scored:
+        before, after = validation.before_and_after(output, scored)
+        summary += [f"mokapot at 1% FDR, before: {before}", f"mokapot at 1% FDR, after: {after}"]
+        terminal.out.print(*summary[-2:], *[f"Saved {scored}"] * scored.exists(), sep="\n")
+    if report:
+        from ensembay.proteomics.rescoring.report import write_report
+
+        title = f"Rescoring of {results.name}"
+        write_report(report, title, summary, evidence, joined, confident, rescored)
+        terminal.out.print(f"Saved {report}")
+
+
+def _require_ending(path: Path, *endings: str) -> None:
+    if path.suffix.lower() not in endings:
+        raise InputError(f"{path} would not be what its name says", fix=f"end it in {endings[0]}")
+
+
+def _rows_to_show(matches: Matches, confident: Confident) -> list[int]:
+    """The best, a middling and the worst of the confident targets, and the best decoy."""
+    predictable = matches.predictable
+    ranking = confident.ranking[predictable[confident.ranking]]
+    targets = confident.rows[predictable[confident.rows]]
+    if not len(targets):
+        targets = ranking[~matches.decoys[ranking]][:3]
+    chosen = [*targets[:1], *targets[len(targets) // 2 :][:1], *targets[-1:]]
+    return [int(row) for row in (*chosen, *ranking[matches.decoys[ranking]][:1])]
+
+
+def _describe_gaps(joined: Joined, rescored: job.Rescored) -> list[str]:
+    columns, lines = rescored.columns, []
+    if absent := [name for name in features.LACKING if name not in columns]:
+        lines.append(f"Left out of the features: {' and '.join(absent)}")
+    for flag in (features.NO_PREDICTION, features.NO_SPECTRUM, *features.LACKING.values()):
+        if flag in columns and (count := int(columns[flag].sum())):
+            lines.append(f"Flagged {counted(count, 'row')} as {flag}, with neutral values")
+    if features.APPROXIMATE in columns:
+        count = int(columns[features.APPROXIMATE].sum())
+        lines.append(f"Flagged {counted(count, 'row')} as {features.APPROXIMATE}")
+    if rescored.refusals:
+        row = min(rescored.refusals)
+        first = f"line {joined.matches.lines[row]}: {rescored.refusals[row]}"
+        lines.append(f"A network refused {counted(len(rescored.refusals), 'row')}, first {first}")
+    return lines

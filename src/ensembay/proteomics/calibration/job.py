@@ -1,0 +1,198 @@
+"""From a search result that is joined to its spectra, to a calibration."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+import numpy as np
+
+from ensembay.base.words import counted
+from ensembay.chemistry.peptidoform import stripped
+from ensembay.proteomics.calibration import energy
+from ensembay.proteomics.calibration.confident import Confident
+from ensembay.proteomics.calibration.fits import Calibration, Fits, folds_of
+from ensembay.proteomics.calibration.fitting import FEWEST, Outcome, Points, fit_energy, fit_points
+from ensembay.proteomics.client import PeptideClient
+from ensembay.proteomics.coordinates import predict_coordinates
+from ensembay.proteomics.model_choice import Models
+from ensembay.proteomics.runs.joining import Joined
+
+Track = Callable[[Iterable[np.ndarray], int], Iterable[np.ndarray]]
+
+_log = logging.getLogger(__name__)
+
+_FEWEST_OF_A_RUN = 20  # spectra for its energy, however many runs share `max_spectra`
+_MOST_POINTS_OF_A_RUN = 5000
+_IONS_FOR_EACH_BOND = 0.4  # confident matches have about one; a wrong tolerance leaves far fewer
+
+
+@dataclass(frozen=True)
+class EnergySearch:
+    lowest: int = 15
+    highest: int = 50
+    max_spectra: int = 500
+    why_not: str = ""  # set if the energy is not to be fitted
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A calibration, with what it was fitted to."""
+
+    calibration: Calibration
+    run_names: list[str] = field(default_factory=list)
+    scan: energy.Fit | None = None
+    points: dict[str, Points] = field(default_factory=dict)
+
+
+def anchors(joined: Joined, confident: Confident) -> np.ndarray:
+    return confident.rows[joined.usable[confident.rows]]
+
+
+def too_few(joined: Joined, confident: Confident) -> str:
+    """Why there is nothing to fit to, if so."""
+    count = _peptide_count(joined, anchors(joined, confident))
+    reason = f"found {counted(count, 'confident peptide')} with a spectrum ({confident.how})"
+    return f"{reason}, and at least {FEWEST} are needed" if count < FEWEST else ""
+
+
+def doubt_tolerance(joined: Joined, rows: np.ndarray) -> str:
+    """Why the peaks of these confident matches cannot have been found, if so."""
+    ions = np.count_nonzero(joined.ions[rows] > 0, axis=1)
+    bonds = np.count_nonzero(joined.ions[rows, ::6] >= 0, axis=1)
+    if not len(rows) or np.median(ions / bonds) >= _IONS_FOR_EACH_BOND:
+        return ""
+    return (
+        f"the confident matches have a median of only {np.median(ions):g} b and y ions within "
+        f"--tolerance {joined.tolerance}; an ion trap needs about 0.4Da"
+    )
+
+
+def calibrate(
+    client: PeptideClient,
+    models: Models,
+    joined: Joined,
+    confident: Confident,
+    search: EnergySearch,
+    track: Track,
+) -> Evidence:
+    names, rows = joined.matches.run_names, anchors(joined, confident)
+    outcomes: dict[str, Outcome] = {}
+    left_out, points, scan = {}, {}, None
+    if reason := too_few(joined, confident):
+        return Evidence(Calibration(models, Fits(), {}, dict.fromkeys(vars(Fits()), reason)))
+
+    sample = _sample(joined, rows, search.max_spectra)
+    reason = search.why_not or doubt_tolerance(joined, rows)
+    if not client.takes_energy(models.intensity):
+        reason = f"{models.intensity} has one fixed collision energy"
+    if reason or not len(sample):
+        left_out["collision_energy"] = reason or "the spectra have too few ions"
+    else:
+        scan = _scan_energies(client, models.intensity, joined, sample, search, track)
+        folds = folds_of(joined.matches.peptides[row] for row in sample)
+        outcome = outcomes["collision_energy"] = fit_energy(
+            scan, joined.matches.runs[sample], folds
+        )
+        best = (fit.value for fit in (outcome.overall, *outcome.by_run.values()) if fit)
+        if ends := {search.lowest, search.highest}.intersection(best):
+            how = "`calibrate --min-energy` and `--max-energy` widen it"
+            _log.warning("collision energy %d is the end of the range; %s", min(ends), how)
+
+    for name, found in _points(client, models, joined, rows).items():
+        if isinstance(found, str):
+            left_out[name] = found
+            continue
+        points[name], outcomes[name] = found, fit_points(found)
+        if not outcomes[name].overall:
+            low, high = found.measured.min(), found.measured.max()
+            left_out[name] = f"the predictions do not follow its values, of {low:.2f} to {high:.2f}"
+            if outcomes[name].by_run:
+                left_out[name] = "the runs differ too much for one curve"
+
+    overall = Fits(**{name: outcome.overall for name, outcome in outcomes.items()})
+    runs = {
+        names[run]: Fits(**{name: outcome.by_run.get(run) for name, outcome in outcomes.items()})
+        for run in sorted({run for outcome in outcomes.values() for run in outcome.by_run})
+    }
+    calibration = Calibration(models, overall, runs, left_out)
+    if not calibration.has("mobility"):
+        calibration = replace(calibration, models=replace(models, mobility=None))
+    return Evidence(calibration, names, scan, points)
+
+
+def _peptide_count(joined: Joined, rows: np.ndarray) -> int:
+    return len({stripped(joined.matches.peptides[row]) for row in rows})
+
+
+def _groups(joined: Joined, rows: np.ndarray, by_charge: bool) -> list[list[int]]:
+    """The rows of each peptide or precursor in each run, in the order of their best."""
+    matches = joined.matches
+    groups: dict[tuple[int, str, int], list[int]] = {}
+    runs, charges = matches.runs[rows].tolist(), (matches.charges[rows] * by_charge).tolist()
+    for row, run, charge in zip(rows.tolist(), runs, charges, strict=True):
+        groups.setdefault((run, matches.peptides[row], charge), []).append(row)
+    return list(groups.values())
+
+
+def _thinned(runs: np.ndarray, most: int) -> np.ndarray:
+    """Places of up to `most` for each run, spread evenly from the best match to the worst."""
+    each_run = (np.flatnonzero(runs == run) for run in np.unique(runs))
+    kept = [p[np.linspace(0, len(p) - 1, min(most, len(p))).astype(int)] for p in each_run]
+    return np.concatenate([np.empty(0, int), *kept])
+
+
+def _sample(joined: Joined, rows: np.ndarray, size: int) -> np.ndarray:
+    """The best spectra of distinct precursors. Exact predictions are preferred."""
+    rows = np.array([group[0] for group in _groups(joined, rows, by_charge=True)])
+    rows = rows[np.count_nonzero(joined.ions[rows] > 0, axis=1) >= energy.MIN_IONS]
+    exact = rows[~joined.precursors(rows).approximate]
+    rows = exact if 2 * len(exact) >= len(rows) else rows
+    runs = joined.matches.runs[rows]
+    return rows[_thinned(runs, max(size // max(len({*runs}), 1), min(size, _FEWEST_OF_A_RUN)))]
+
+
+def _scan_energies(
+    client: PeptideClient,
+    model: str,
+    joined: Joined,
+    rows: np.ndarray,
+    search: EnergySearch,
+    track: Track,
+) -> energy.Fit:
+    precursors, scanned = joined.precursors(rows), joined.scanned
+    limits = np.nanmin(scanned[:, 0]), np.nanmax(scanned[:, 1])
+    ions = energy.without_unscanned(joined.ions[rows], precursors.fragment_mz, *limits)
+    sample = energy.Sample(precursors.stand_ins, precursors.charges, ions)
+    energies = np.arange(search.lowest, search.highest + 1)
+    angles = track(energy.angles_by_energy(client, model, sample, energies), len(rows))
+    return energy.Fit(energies, np.array(list(angles)), precursors.charges)
+
+
+def _points(
+    client: PeptideClient, models: Models, joined: Joined, rows: np.ndarray
+) -> dict[str, Points | str]:
+    """For time and for mobility, the points to fit, or why there are none."""
+    found: dict[str, Points | str] = {}
+    for name, values in (("retention_time", joined.minutes), ("mobility", joined.mobility)):
+        is_mobility, having = name == "mobility", rows[np.isfinite(values[rows])]
+        if not np.isfinite(values).any():
+            found[name] = "neither the spectra nor the result give any"
+        elif is_mobility and not models.mobility:
+            found[name] = "its network cannot be had"
+        elif (count := _peptide_count(joined, having)) < FEWEST:
+            found[name] = f"{counted(count, 'confident peptide')} give it, and {FEWEST} are needed"
+        else:
+            groups = _groups(joined, having, by_charge=is_mobility)
+            runs = joined.matches.runs[[group[0] for group in groups]]
+            kept = _thinned(runs, _MOST_POINTS_OF_A_RUN)
+            precursors = joined.precursors([groups[place][0] for place in kept])
+            asked = models if is_mobility else replace(models, mobility=None)
+            both = predict_coordinates(client, asked, precursors)
+            predicted = (both.mobility if is_mobility else both.irt).astype(float)
+            measured = np.array([median(values[groups[place]].tolist()) for place in kept])
+            columns = predicted, measured, runs[kept], folds_of(precursors.peptides)
+            found[name] = Points(*(column[np.isfinite(predicted)] for column in columns))
+            if np.isfinite(predicted).sum() < FEWEST:
+                found[name] = f"a network refused the peptides: {min(both.refusals.values())}"
+    return found

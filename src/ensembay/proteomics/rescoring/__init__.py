@@ -1,0 +1,1 @@
+"""Add predicted features to a search result, for Percolator or mokapot."""

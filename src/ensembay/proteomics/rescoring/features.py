@@ -1,0 +1,82 @@
+"""The features of a match. docs/rescoring.md defines each. None of them sees a row's label."""
+
+import numpy as np
+
+from ensembay.prosit.fragments import ION_TYPES, spectral_angle
+
+_STRONGEST = 6
+_SERIES = {"b": ION_TYPES == "b", "y": ION_TYPES == "y"}
+
+OF_SPECTRA = (
+    "spectral_angle", "spectral_angle_b", "spectral_angle_y", "pearson_correlation",
+    "spearman_correlation", "matched_b_ions", "matched_y_ions", "matched_b_share",
+    "matched_y_share", "matched_top_share", "predicted_intensity_share",
+    "unpredicted_intensity_share",
+)  # fmt: skip
+EXPLAINED, TIME_ERROR, MOBILITY_ERROR = "explained_intensity_share", "rt_error", "mobility_error"
+NO_PREDICTION, NO_SPECTRUM, APPROXIMATE = "missing_prediction", "missing_spectrum", "approximate"
+LACKING = {TIME_ERROR: "missing_rt", MOBILITY_ERROR: "missing_mobility"}
+NAMES = (
+    *OF_SPECTRA, EXPLAINED, *LACKING, NO_PREDICTION, NO_SPECTRUM, APPROXIMATE, *LACKING.values(),
+)  # fmt: skip
+
+
+def compare(predicted: np.ndarray, measured: np.ndarray) -> dict[str, np.ndarray]:
+    """Each of `OF_SPECTRA` [N], from two spectra [N, 174] in which impossible ions are -1."""
+    width = np.flatnonzero((measured >= 0).any(axis=0)).max(initial=0) + 1  # short peptides
+    predicted, measured = predicted[:, :width], measured[:, :width]
+    possible = (predicted >= 0) & (measured >= 0)
+    ours, theirs = (np.where(possible, each, 0).astype(float) for each in (predicted, measured))
+    seen, expected = theirs > 0, ours > 0
+    our_ranks, their_ranks = _ranks(ours, possible), _ranks(theirs, possible)
+    top = expected & (our_ranks > (possible.sum(axis=1) - _STRONGEST)[:, None])
+
+    features = {
+        "spectral_angle": spectral_angle(ours, theirs),
+        "pearson_correlation": _correlation(ours, theirs, possible),
+        "spearman_correlation": _correlation(our_ranks, their_ranks, possible),
+        "matched_top_share": _share(top & seen, top),
+        "predicted_intensity_share": _share(ours * seen, ours),
+        "unpredicted_intensity_share": _share(theirs * ~expected, theirs),
+    }
+    for series, slots in _SERIES.items():
+        a, b, found = (each[:, slots[:width]] for each in (ours, theirs, seen))
+        features[f"spectral_angle_{series}"] = spectral_angle(a, b)
+        features[f"matched_{series}_ions"] = found.sum(axis=1)
+        features[f"matched_{series}_share"] = _share(found & (a > 0), a > 0)
+    return features
+
+
+def neutral_where_missing(values: np.ndarray) -> np.ndarray:
+    """The median of all other rows, targets and decoys together, in place of each NaN."""
+    known = np.isfinite(values)
+    return np.where(known, values, np.median(values[known]) if known.any() else 0)
+
+
+def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    total = whole.sum(axis=1)
+    return part.sum(axis=1) / np.where(total > 0, total, 1)
+
+
+def _correlation(a: np.ndarray, b: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Pearson's, or 0 where either side is constant. Unused slots hold 0."""
+    a, b = ((each - _share(each, used)[:, None]) * used for each in (a, b))
+    ab, aa, bb = (np.einsum("ij,ij->i", *pair) for pair in ((a, b), (a, a), (b, b)))
+    return (ab / np.sqrt(np.where(aa * bb > 0, aa * bb, np.inf))).clip(-1, 1)
+
+
+def _ranks(values: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """From 1, among each row's used slots. Equal values share their mean rank.
+
+    Most slots hold 0, so only the others are sorted.
+    """
+    rows, slots = np.nonzero(values)
+    # The bits of a positive float32 sort as it does.
+    keys = (rows << 32) + values[rows, slots].astype(np.float32).view(np.int32)
+    _, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    counts = np.bincount(rows, minlength=len(values))
+    zeros = used.sum(axis=1) - counts
+    ranks = used * (zeros[:, None] + 1) / 2
+    among_all = (sizes.cumsum() - (sizes - 1) / 2)[group]
+    ranks[rows, slots] = among_all + (zeros + counts - counts.cumsum())[rows]
+    return ranks

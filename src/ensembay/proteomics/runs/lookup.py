@@ -1,0 +1,56 @@
+"""Find one spectrum in a file."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from ensembay.chemistry.peptidoform import Peptidoform
+from ensembay.chemistry.rules import FixedModifications
+from ensembay.errors import InputError
+from ensembay.proteomics.runs.files import open_spectra
+from ensembay.proteomics.runs.joining import was_isolated
+from ensembay.proteomics.runs.measured import Measured
+from ensembay.proteomics.runs.names import keys_of, scan_number
+
+
+def by_scan(path: Path, scan: str, precursor: tuple[str, int]) -> Measured:
+    """`scan` is a number, a title or a native id. Of several, the precursor's own is taken."""
+    wanted, other, example = scan_number(scan) if scan.isdecimal() else scan, None, ""
+    with open_spectra(path) as spectra:
+        for spectrum in spectra:
+            example = example or f", such as {spectrum.title!r}"
+            if any(key == wanted for _, key in keys_of(spectrum)):
+                if may_be(spectrum, precursor):
+                    return _decoded(spectrum)
+                other = other or _decoded(spectrum)
+    if not other:
+        raise InputError(f"{path} has no scan {scan!r} among its fragment spectra{example}")
+    return other
+
+
+def by_peptide(path: Path, precursor: tuple[str, int], fixed: FixedModifications) -> Measured:
+    """The first spectrum whose SEQ is this precursor, else the file's only one."""
+    count, unidentified = 0, None
+    with open_spectra(path) as spectra:
+        for spectrum in spectra:
+            count += 1
+            unidentified = None if spectrum.spelling else spectrum
+            is_found = False
+            with suppress(InputError):
+                is_found = spectrum.precursor(fixed, approximate=True) == precursor
+            if is_found:
+                return _decoded(spectrum)
+        if count == 1 and unidentified:
+            return _decoded(unidentified)
+    wanted = "{}/{}".format(*precursor)
+    raise InputError(f"{path} has no spectrum whose SEQ is {wanted}; choose one with --scan")
+
+
+def may_be(spectrum: Measured, precursor: tuple[str, int]) -> bool:
+    peptide, charge = precursor
+    return was_isolated(spectrum, Peptidoform.read(peptide).mz(charge), charge)
+
+
+def _decoded(spectrum: Measured) -> Measured:
+    """While its file is open, so that an error names the file."""
+    assert spectrum.peaks
+    return spectrum

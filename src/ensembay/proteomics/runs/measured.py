@@ -1,0 +1,139 @@
+"""A measured spectrum, and the fragment ions in it."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ensembay.chemistry.notation import split_charge
+from ensembay.chemistry.rules import FixedModifications
+from ensembay.errors import InputError
+from ensembay.prosit.fragments import IMPOSSIBLE
+from ensembay.proteomics.inputs.cells import parse_charge
+from ensembay.proteomics.predictable import canonical
+
+Peaks = tuple[np.ndarray, np.ndarray]  # m/z and intensity
+
+_PEPTIDE_KEYS = ("seq", "sequence", "peptide")
+_WIDEST = {"ppm": 2000, "Da": 2}
+
+
+class Tolerance(NamedTuple):
+    size: float
+    unit: str  # ppm or Da
+
+    @classmethod
+    def parse(cls, text: str) -> "Tolerance":
+        match = re.fullmatch(r"\s*(\d*[.,]?\d+)\s*(ppm|da)\s*", text.lower())
+        if not match or not (size := float(match[1].replace(",", "."))):
+            raise InputError(f"the tolerance {text!r} needs a size and a unit: 20ppm, or 0.4Da")
+        unit = "ppm" if match[2] == "ppm" else "Da"
+        if size > _WIDEST[unit]:
+            raise InputError(f"the tolerance {text!r} would match any peak; try 20ppm, or 0.4Da")
+        return cls(size, unit)
+
+    def __str__(self) -> str:
+        return f"{self.size:g}{self.unit}"
+
+    def in_daltons(self, mz: np.ndarray) -> np.ndarray | float:
+        return self.size * 1e-6 * mz if self.unit == "ppm" else self.size
+
+
+@dataclass
+class Measured:
+    """A number that the file does not give is NaN. The peaks are decoded when first asked for."""
+
+    title: str  # an MGF's TITLE, or an mzML's native id
+    position: int  # in its file, from 0
+    decode: Callable[[], Peaks]
+    scan: str = ""  # an MGF's SCANS
+    alias: str = ""  # the title that a converter kept in an mzML
+    precursor_mz: float = math.nan
+    window: tuple[float, float] | None = None  # the m/z that were isolated
+    minutes: float = math.nan
+    mobility: float = math.nan  # 1/K0
+    is_profile: bool = False
+    fields: Mapping[str, str] = field(default_factory=dict)  # an MGF's, with keys in lower case
+
+    @functools.cached_property
+    def peaks(self) -> Peaks:
+        """Centroids by rising m/z, none of intensity 0."""
+        mz, intensity = self.decode()
+        if len(mz) != len(intensity) or not math.isfinite(mz.sum() + intensity.sum()):
+            raise InputError(f"a peak of {self.title!r} lacks its m/z or its intensity")
+        if (mz[1:] < mz[:-1]).any():
+            order = mz.argsort(kind="stable")
+            mz, intensity = mz[order], intensity[order]
+        if self.is_profile:
+            return centroids(mz, intensity)
+        kept = intensity > 0
+        return mz[kept], intensity[kept]
+
+    @property
+    def spelling(self) -> str:
+        """The peptide that an MGF names, if any."""
+        return next(filter(None, map(self.fields.get, _PEPTIDE_KEYS)), "")
+
+    def precursor(self, fixed: FixedModifications, approximate: bool = False) -> tuple[str, int]:
+        """The canonical peptide and the charge. InputError says why there are none."""
+        if not self.spelling:
+            raise InputError("it has no SEQ= line that names its peptide")
+        spelling, suffix = split_charge(self.spelling)
+        if not (charge := suffix or self.fields.get("charge")):
+            raise InputError("it has no CHARGE= line")
+        return canonical(spelling, fixed, approximate), parse_charge(charge)
+
+    def ions(self, slot_mz: np.ndarray, tolerance: Tolerance) -> np.ndarray:
+        """For each slot [174], the strongest peak near its m/z, or 0. Impossible ions are -1."""
+        return match_peaks([self.peaks], slot_mz[None], tolerance)[0][0]
+
+
+def match_peaks(
+    spectra: list[Peaks], slot_mz: np.ndarray, tolerance: Tolerance
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Measured.ions` for N spectra [N, 174], and the share of each one's intensity in them [N].
+
+    The spectra are laid end to end on one axis, so that one search finds every ion.
+    """
+    owner = np.repeat(np.arange(len(spectra)), [len(mz) for mz, _ in spectra])
+    mz, intensity = (np.concatenate(part) for part in zip(*spectra, strict=True))
+    rows, slots = np.nonzero(slot_mz > 0)
+    wanted = slot_mz[rows, slots].astype(float)
+    stride = 2 * (wanted.max(initial=0) + _WIDEST["Da"])
+    axis, within = np.clip(mz, 0, stride * 0.75) + owner * stride, tolerance.in_daltons(wanted)
+    wanted += rows * stride
+    first, end = axis.searchsorted(wanted - within), axis.searchsorted(wanted + within, "right")
+
+    hit = first < end
+    best, end = first[hit], end[hit]
+    rival, contested = best + 1, np.arange(len(best))
+    while len(contested := contested[rival[contested] < end[contested]]):
+        stronger = contested[intensity[rival[contested]] > intensity[best[contested]]]
+        best[stronger] = rival[stronger]
+        rival[contested] += 1
+
+    ions = np.where(slot_mz > 0, 0, IMPOSSIBLE)
+    ions[rows[hit], slots[hit]] = intensity[best]
+    is_taken = np.zeros(len(mz), bool)
+    is_taken[best] = True
+    taken, total = (np.bincount(owner, w, len(spectra)) for w in (intensity * is_taken, intensity))
+    return ions, taken / np.where(total > 0, total, 1)
+
+
+def centroids(mz: np.ndarray, intensity: np.ndarray) -> Peaks:
+    """Each local maximum of a profile, at the weighted mean of itself and its two neighbours."""
+    height, place = np.pad(intensity, 1), np.pad(mz, 1)
+    tops = np.flatnonzero((intensity > height[:-2]) & (intensity >= height[2:]) & (intensity > 0))
+    around = tops[:, None] + np.arange(3)
+    # Converters drop runs of zeros, so the next point in the file may be far away.
+    weights = height[around].clip(0) * (np.abs(place[around] - mz[tops, None]) < 0.5)
+    return (place[around] * weights).sum(axis=1) / weights.sum(axis=1), intensity[tops]
+
+
+def plausible_mobility(value: float | None) -> float:
+    """NaN for what cannot be a peptide's 1/K0: a drift time, a FAIMS voltage, a filler of 0."""
+    return value if value and 0.3 < value < 2.5 else math.nan

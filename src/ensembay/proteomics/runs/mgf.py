@@ -1,0 +1,105 @@
+"""Stream the spectra of an MGF file.
+
+pyteomics converts each peak in Python, which alone takes half as long as Prosit does to predict
+the spectrum. Here NumPy converts them, and only for the spectra that are used. The tests hold
+this reader against pyteomics.
+"""
+
+import functools
+import math
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+import numpy as np
+
+from ensembay.errors import InputError
+from ensembay.proteomics.inputs.cells import number
+from ensembay.proteomics.runs.measured import Measured, Peaks, plausible_mobility
+
+_BEGIN, _END = "BEGIN IONS", "END IONS"
+_CHUNK, _LONGEST = 1 << 20, 1 << 26  # characters
+_FIRST_PEAK = re.compile(r"\n[ \t]*[\d.][^=\n]*(?=\n)")
+_COMMENTS = tuple("#;!/")
+_MOBILITY_KEYS = ("ion_mobility", "inverse_reduced_ion_mobility", "1/k0", "ook0")
+_TITLES_MOBILITY = re.compile(r"1/K0\s*[=:]\s*([\d.]+)")
+_RANGE = re.compile(r"(?<=\d)\s*-")
+
+
+def read_mgf(file: TextIO) -> Iterator[Measured]:
+    defaults: dict[str, str] = {}
+    for position, block in enumerate(_blocks(file)):
+        before, begins, body = block.partition(_BEGIN)
+        if not begins or _BEGIN in body:
+            raise InputError(f"spectrum {position + 1} has no {_END if begins else _BEGIN}")
+        if not position:  # of the settings above the first spectrum, only this one is a spectrum's
+            defaults = {key: value for key, value in _fields(before).items() if key == "charge"}
+        start = peak.start() if (peak := _FIRST_PEAK.search(body)) else len(body)
+        peaks = body[start:]
+        fields = defaults | _fields(body if "=" in peaks else body[:start])
+        title = fields.get("title") or f"spectrum {position + 1}"
+        yield Measured(
+            title,
+            position,
+            functools.partial(_peaks, peaks, position),
+            scan=fields.get("scans") or fields.get("scan", ""),
+            precursor_mz=number(next(iter(fields.get("pepmass", "").split()), "")) or math.nan,
+            minutes=_minutes(fields),
+            mobility=_mobility(fields, title),
+            fields=fields,
+        )
+
+
+def _blocks(file: TextIO) -> Iterator[str]:
+    rest, is_empty = "", True
+    while len(rest) < _LONGEST and (chunk := file.read(_CHUNK)):
+        *blocks, rest = (rest + chunk).split(_END)
+        is_empty &= not blocks
+        yield from blocks
+    if _BEGIN in rest:
+        raise InputError(f"its last spectrum has no {_END}; is the file cut short?")
+    if is_empty or len(rest) >= _LONGEST:
+        raise InputError(f"no line reads {_BEGIN}, so it is no MGF file")
+
+
+def _fields(text: str) -> dict[str, str]:
+    pairs = (line.partition("=") for line in text.split("\n"))
+    return {key.strip().lower(): value.strip() for key, _, value in pairs if value.strip()}
+
+
+def _minutes(fields: dict[str, str]) -> float:
+    """Summed scans give a range, whose middle is taken."""
+    for key, per_minute in (("rtinseconds", 60), ("rtinminutes", 1)):
+        if key in fields:
+            ends = [number(end) or math.nan for end in _RANGE.split(fields[key])]
+            minutes = sum(ends) / len(ends) / per_minute
+            return minutes if minutes > 0 else math.nan
+    return math.nan
+
+
+def _mobility(fields: dict[str, str], title: str) -> float:
+    for key in _MOBILITY_KEYS:
+        if key in fields:  # the m/z may stand before it
+            return plausible_mobility(number(fields[key].split()[-1]))
+    found = _TITLES_MOBILITY.search(title)
+    return plausible_mobility(found and number(found[1]))
+
+
+def _peaks(text: str, position: int) -> Peaks:
+    lines = text.split("\n")
+    try:
+        return _columns(lines)
+    except ValueError:  # the rare spectrum with comments or fields between its peaks
+        lines = [x for x in lines if "=" not in x and not x.lstrip().startswith(_COMMENTS)]
+    try:
+        return _columns([line.replace(",", ".") for line in lines])
+    except ValueError as error:
+        reason = f"a peak of spectrum {position + 1} lacks its m/z or its intensity"
+        raise InputError(reason) from error
+
+
+def _columns(lines: list[str]) -> Peaks:
+    if not any(map(str.strip, lines)):
+        return np.empty(0), np.empty(0)
+    mz, intensity = np.loadtxt(lines, usecols=(0, 1), comments=None, ndmin=2, unpack=True)
+    return mz, intensity
