@@ -48,7 +48,8 @@ def test_mgf_is_read_as_pyteomics_reads_it(data, name):
     with mgf.MGF(str(path)) as reader:
         for ours, theirs in zip(read(path), reader, strict=True):
             fields, kept = theirs["params"], theirs["intensity array"] > 0
-            assert (ours.title, ours.precursor_mz) == (fields["title"], fields["pepmass"][0])
+            assert ours.title == fields["title"]
+            np.testing.assert_equal(ours.precursor_mz, fields.get("pepmass", [np.nan])[0])
             assert ours.minutes == fields["rtinseconds"] / 60
             peaks = theirs["m/z array"][kept], theirs["intensity array"][kept]
             assert np.array_equal(ours.peaks, peaks)

@@ -102,8 +102,9 @@ class Joined:
         matches, mz = self.matches, spectrum.precursor_mz
         measured, calculated = matches.measured.item(row), matches.calculated.item(row)
         mass, charge = measured if measured > 0 else calculated, matches.charges.item(row)
+        is_timed = abs(matches.minutes.item(row) - spectrum.minutes) < _SAME_MINUTE
         if not (mz > 2 * PROTON_DA and mass > 0):
-            self._unchecked += 1
+            self._unchecked += not is_timed
             return charge or -1
         charge = charge or max(round(mass / (mz - PROTON_DA)), 1)
         # A row with no measured mass may be a second peptide, from anywhere in the window.
@@ -112,7 +113,6 @@ class Joined:
             calculated > 0 and is_isotope(mz, calculated / charge + PROTON_DA, charge)
         )
         # Its search may have looked further still. Then only the time can confirm the scan.
-        is_timed = abs(matches.minutes.item(row) - spectrum.minutes) < _SAME_MINUTE
         return charge * (fits or (is_timed and not measured > 0))
 
     def _take(self, row: int, spectrum: Measured, charge: int) -> None:
