@@ -9,7 +9,16 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import constants, coordinates, detection, images, library, limit, peptides, rescoring
+from benchmarks import (
+    constants,
+    coordinates,
+    detection,
+    images,
+    library,
+    limit,
+    peptides,
+    rescoring,
+)
 from benchmarks.rounds import Setting
 
 from ensembay.build.options import Device

@@ -1,5 +1,6 @@
 """Reading spectra, and joining them to a search result. No server is needed."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,9 @@ from ensembay.proteomics.reading import TableReading
 from ensembay.proteomics.runs.files import open_spectra
 from ensembay.proteomics.runs.joining import Joined
 from ensembay.proteomics.runs.matches import collect_matches
-from ensembay.proteomics.runs.measured import Tolerance, match_peaks
+from ensembay.proteomics.runs.measured import Tolerance
+from ensembay.proteomics.runs.mgf import read_mgf
+from ensembay.proteomics.runs.peaks import Packed, match_peaks, pack
 
 
 def scans(seed=0, first=101):
@@ -39,7 +42,8 @@ def join(result, *spectra, every_run=True):
 
 def read(path):
     with open_spectra(path) as spectra:
-        return [spectrum for spectrum in spectra if spectrum.peaks]
+        pack(listed := list(spectra))
+        return listed
 
 
 @pytest.mark.parametrize("name", ["bsa/BSA3.mgf", "hct116/B001981*.mgf"])
@@ -83,6 +87,19 @@ def test_an_mgf_as_converters_write_it(tmp_path, body):
     assert (np.array(one.peaks).tolist(), one.fields["charge"]) == ([[100.5, 200.5], [2, 3]], "2+")
 
 
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["100.5 2", "2e2 3 ", "300 0", "400\t1", "500 1 2+", "", "#"])),
+        min_size=1,
+        max_size=3,
+    )
+)
+def test_spectra_have_the_same_peaks_together_as_one_by_one(bodies):
+    text = "".join("\n".join(["BEGIN IONS", *lines, "END IONS\n"]) for lines in bodies)
+    spectra = list(read_mgf(io.StringIO(text)))
+    assert np.array_equal(pack(spectra), Packed.of([each.peaks for each in spectra]))
+
+
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
@@ -120,7 +137,7 @@ def test_the_strongest_peak_is_found_as_by_brute_force(seed, tolerance):
     sizes = rng.integers(0, 60, 4)
     spectra = [(np.sort(rng.uniform(100, 110, n)), rng.uniform(1, 9, n)) for n in sizes]
     slot_mz = np.where(rng.random((4, 174)) < 0.9, -1, rng.uniform(99, 108, (4, 174)))
-    ions, explained = match_peaks(spectra, slot_mz, tolerance)
+    ions, explained = match_peaks(Packed.of(spectra), slot_mz, tolerance)
     for row, (mz, heights) in enumerate(spectra):
         near = np.abs(mz[:, None] - slot_mz[row]) <= tolerance.in_daltons(slot_mz[row])
         best = (near * heights[:, None]).max(axis=0, initial=0)

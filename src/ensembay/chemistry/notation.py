@@ -28,6 +28,8 @@ def parse(spelling: str, names: Mapping[str, str] | None = None) -> Peptidoform:
     """
     if _PLAIN.fullmatch(spelling):
         return Peptidoform(spelling)
+    if len(spelling) <= MAX_CHARACTERS and _PLAIN.fullmatch(inner := without_flanks(spelling)):
+        return Peptidoform(inner)
     peptide, tags = take_apart(spelling)
     return with_tags(peptide, ((at, (names or {}).get(tag, tag)) for at, tag in tags))
 

@@ -13,6 +13,7 @@ from ensembay.base.files import save_picture
 from ensembay.chemistry.peptidoform import Peptidoform
 from ensembay.prosit.fragments import spectral_angle
 from ensembay.proteomics.runs.measured import Measured, Tolerance
+from ensembay.proteomics.runs.peaks import find_ions
 
 _LABELLED_ABOVE = 0.02  # of the base peak; labels on smaller peaks would overlap
 _EXACT = Tolerance(2, "ppm")
@@ -48,7 +49,7 @@ def mirror_figure(
         (0.03, f"predicted: {subtitle}"),
     ):
         axes.text(0.01, height, caption, transform=axes.transAxes, va="center", parse_math=False)
-    angle = float(spectral_angle(intensities, measured.ions(mz, tolerance)))
+    angle = float(spectral_angle(intensities, find_ions(measured, mz, tolerance)))
     return _titled(axes, f"{peptide}/{charge}\nspectral angle {angle:.3f}"), angle
 
 

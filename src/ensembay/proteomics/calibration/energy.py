@@ -12,6 +12,7 @@ from ensembay.prosit import fragments
 from ensembay.prosit.peptides import encode_residues
 from ensembay.proteomics.client import PeptideClient
 from ensembay.proteomics.runs.measured import Measured, Tolerance
+from ensembay.proteomics.runs.peaks import find_ions
 
 MIN_IONS = 3  # fewer say nothing about the shape of a spectrum
 _SPECTRA_AT_A_TIME = 128
@@ -86,7 +87,7 @@ def _with_ions(
     residues = encode_residues([peptide.encode()])
     possible = fragments.possible_ions(residues, np.array([charge]))
     slot_mz = fragments.fragment_mz(residues, possible)[0]
-    ions = spectrum.ions(slot_mz, tolerance)
+    ions = find_ions(spectrum, slot_mz, tolerance)
     if np.count_nonzero(ions > 0) < MIN_IONS:
         raise InputError(f"fewer than {MIN_IONS} peaks match {peptide}; is --tolerance too small?")
     return peptide, charge, slot_mz, ions

@@ -13,6 +13,7 @@ from ensembay.proteomics.inputs.rows import Mass
 
 # How R, Python, spreadsheets and MaxQuant in a German locale write a missing value.
 _MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "n. def."})
+_PLAIN_MASS = re.compile(r"[1-9]\d{0,5}\.(\d+)")
 _RUN_ENDING = re.compile(r"\.(raw|d|wiff|mzml|mzxml|mgf|ms2|dia)(\.gz)?$", re.IGNORECASE)
 
 
@@ -32,6 +33,8 @@ def number(cell: str) -> float | None:
 
 def parse_mass(cell: str, column: str, kind: str) -> Mass | None:
     """Programs write 0 or -1 where they have none."""
+    if plain := _PLAIN_MASS.fullmatch(cell):  # the usual case, and much quicker
+        return Mass(float(cell), column, kind, 0.5 * 10.0 ** -len(plain[1]))
     if not (text := optional(cell)):
         return None
     text = re.sub(r"(?<=\d)[,. '\xa0\u202f](?=\d{3}[.,])", "", text)  # 1,234.56 or 1.234,56
@@ -42,6 +45,7 @@ def parse_mass(cell: str, column: str, kind: str) -> Mass | None:
     return Mass(value, column, kind, 0.5 * 10**last) if value > 0 else None
 
 
+@functools.lru_cache(maxsize=4096)
 def run_name(path: str) -> str:
     return _RUN_ENDING.sub("", re.split(r"[/\\]", path.rstrip("/\\"))[-1])
 

@@ -1,8 +1,10 @@
 """Turn a table's cells into rows, minding what each program means by its columns."""
 
+import math
 import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from ensembay.errors import InputError
 from ensembay.proteomics.inputs import cells as read
@@ -35,6 +37,7 @@ class Layout:
         hot = (_ONE_HOT.fullmatch(name) if self.is_percolators else None for name in self.keys)
         self.one_hot = {index: found[1] for index, found in enumerate(hot) if found}
         self.scores = self._score_columns() if spectra else []
+        self._score_names = [self.header[index] for index in self.scores]
         kinds = (kind for kind in self.columns if spectra or kind not in _OF_SPECTRUM)
         self.present = {kind: self.columns[kind] for kind in kinds if self.columns[kind]}
         self.used = sorted({*self.one_hot, *self.scores}.union(*self.present.values()))
@@ -199,8 +202,15 @@ class Layout:
             scan = scan or str(int(spec_id[2] or spec_id[3]))
         if time := read.number(text.get("retention", "")):
             time *= MINUTES[self.keys[self.present["retention"][0]]]
-        found = ((self.header[index], read.number(cells[index])) for index in self.scores)
-        scores = {name: value for name, value in found if value is not None}
         mobility = read.number(text.get("mobility", "")) or 0
         known = mobility if mobility > 0.01 else None  # runs without it hold 0 or 1e-6
+        scores = self._scores(cells)
         return Spectrum(read.run_name(run), scan, text.get("spec_id", ""), time, known, scores)
+
+    def _scores(self, cells: Sequence[str]) -> dict[str, float]:
+        texts = [cells[index] for index in self.scores]
+        with suppress(ValueError):  # plain, finite numbers are usual, and much quicker
+            if math.isfinite(sum(values := list(map(float, texts)))):
+                return dict(zip(self._score_names, values, strict=True))
+        found = zip(self._score_names, map(read.number, texts), strict=True)
+        return {name: value for name, value in found if value is not None}

@@ -15,8 +15,9 @@ from ensembay.prosit.fragments import SLOT_COUNT
 from ensembay.proteomics.precursors import Precursors
 from ensembay.proteomics.runs.files import open_spectra
 from ensembay.proteomics.runs.matches import Matches
-from ensembay.proteomics.runs.measured import Measured, Peaks, Tolerance, match_peaks
+from ensembay.proteomics.runs.measured import Measured, Tolerance
 from ensembay.proteomics.runs.names import keys_of, owners
+from ensembay.proteomics.runs.peaks import match_peaks, pack
 
 Track = Callable[[Iterable[Measured], str], Iterable[Measured]]
 
@@ -25,7 +26,7 @@ _log = logging.getLogger(__name__)
 _PPM, _MZ, _ISOTOPES = 50, 0.02, 3
 _USUAL_REACH = 2.0  # of an isolation window, on either side, where the file gives none
 _SAME_MINUTE = 0.011  # MaxQuant rounds to hundredths
-_ROWS_AT_A_TIME, _PEAKS_AT_A_TIME = 500, 1_000_000
+_ROWS_AT_A_TIME = 250
 _UNJOINED = 99  # worse than any place among a spectrum's keys
 _FEWEST_TO_JUDGE_A_RUN = 10
 
@@ -35,7 +36,7 @@ class Joined:
 
     def __init__(self, matches: Matches, tolerance: Tolerance, shown: Collection[int] = ()) -> None:
         self.matches, self.tolerance, count = matches, tolerance, len(matches)
-        self.ions = np.zeros((count, SLOT_COUNT), np.float32)  # as `Measured.ions` gives them
+        self.ions = np.zeros((count, SLOT_COUNT), np.float32)  # as `find_ions` gives them
         self.explained = np.zeros(count)  # the share of the intensity that is in those
         self.precursor_mz, self.minutes, self.mobility = np.full((3, count), np.nan)
         self.scanned = np.full((count, 2), np.nan)  # the m/z of the first and the last peak
@@ -44,8 +45,8 @@ class Joined:
         self._sureness = np.full(count, _UNJOINED)
         self._other_mz = np.full(count, np.nan)  # of a spectrum with the row's id that is not its
         self._rows: dict[tuple[str, str], list[int]] = defaultdict(list)
-        self._waiting: dict[int, Peaks] = {}
-        self._peaks_waiting = self._profiles = self._unchecked = 0
+        self._waiting: dict[int, Measured] = {}
+        self._profiles = self._unchecked = 0
         self._example = ""
         self._runs_given: set[str | None] = set()
 
@@ -73,9 +74,9 @@ class Joined:
             self._runs_given.add(owner)
             with open_spectra(path) as spectra:
                 joined = sum(self._join(s, owner, names, path) for s in track(spectra, path.name))
+                self._match_waiting()
             if not joined and len(paths) > 1:
                 _log.warning("no row took a spectrum from %s", path)
-        self._match_waiting()
         self._rows.clear()
         self._judge(every_run)
         self._fill(self.minutes, matches.minutes, "times (as minutes)")
@@ -123,22 +124,20 @@ class Joined:
             self.matches.problems.setdefault(row, "it has no charge within 1-6")
         if row in self.matches.problems:
             return
-        self._waiting[row] = mz, _ = spectrum.peaks
-        self._peaks_waiting += len(mz)
+        self._waiting[row] = spectrum
         self._profiles += spectrum.is_profile
-        if len(mz):
-            self.scanned[row] = mz[0], mz[-1]
         if row in self._shown:
             self.spectra[row] = spectrum
-        if len(self._waiting) >= _ROWS_AT_A_TIME or self._peaks_waiting > _PEAKS_AT_A_TIME:
+        if len(self._waiting) >= _ROWS_AT_A_TIME:
             self._match_waiting()
 
     def _match_waiting(self) -> None:
         if rows := list(self._waiting):
             slot_mz = self.precursors(rows).fragment_mz
-            found = match_peaks(list(self._waiting.values()), slot_mz, self.tolerance)
-            self.ions[rows], self.explained[rows] = found
-        self._waiting, self._peaks_waiting = {}, 0
+            peaks = pack(list(self._waiting.values()))
+            self.ions[rows], self.explained[rows] = match_peaks(peaks, slot_mz, self.tolerance)
+            self.scanned[rows] = peaks.ranges(len(rows))
+            self._waiting.clear()
 
     def precursors(self, rows: Sequence[int] | np.ndarray) -> Precursors:
         peptides = [self.matches.peptides[row] for row in rows]

@@ -1,4 +1,4 @@
-"""A measured spectrum, and the fragment ions in it."""
+"""A measured spectrum, and how near a peak must be to count."""
 
 import functools
 import math
@@ -12,7 +12,6 @@ import numpy as np
 from ensembay.chemistry.notation import split_charge
 from ensembay.chemistry.rules import FixedModifications
 from ensembay.errors import InputError
-from ensembay.prosit.fragments import IMPOSSIBLE
 from ensembay.proteomics.inputs.cells import parse_charge
 from ensembay.proteomics.predictable import canonical
 
@@ -57,13 +56,14 @@ class Measured:
     minutes: float = math.nan
     mobility: float = math.nan  # 1/K0
     is_profile: bool = False
+    peak_lines: str = ""  # an MGF's, which `peaks.pack` converts for many spectra at once
     fields: Mapping[str, str] = field(default_factory=dict)  # an MGF's, with keys in lower case
 
     @functools.cached_property
     def peaks(self) -> Peaks:
         """Centroids by rising m/z, none of intensity 0."""
         mz, intensity = self.decode()
-        if len(mz) != len(intensity) or not math.isfinite(mz.sum() + intensity.sum()):
+        if not math.isfinite(mz.sum() + intensity.sum()):
             raise InputError(f"a peak of {self.title!r} lacks its m/z or its intensity")
         if (mz[1:] < mz[:-1]).any():
             order = mz.argsort(kind="stable")
@@ -86,42 +86,6 @@ class Measured:
         if not (charge := suffix or self.fields.get("charge")):
             raise InputError("it has no CHARGE= line")
         return canonical(spelling, fixed, approximate), parse_charge(charge)
-
-    def ions(self, slot_mz: np.ndarray, tolerance: Tolerance) -> np.ndarray:
-        """For each slot [174], the strongest peak near its m/z, or 0. Impossible ions are -1."""
-        return match_peaks([self.peaks], slot_mz[None], tolerance)[0][0]
-
-
-def match_peaks(
-    spectra: list[Peaks], slot_mz: np.ndarray, tolerance: Tolerance
-) -> tuple[np.ndarray, np.ndarray]:
-    """`Measured.ions` for N spectra [N, 174], and the share of each one's intensity in them [N].
-
-    The spectra are laid end to end on one axis, so that one search finds every ion.
-    """
-    owner = np.repeat(np.arange(len(spectra)), [len(mz) for mz, _ in spectra])
-    mz, intensity = (np.concatenate(part) for part in zip(*spectra, strict=True))
-    rows, slots = np.nonzero(slot_mz > 0)
-    wanted = slot_mz[rows, slots].astype(float)
-    stride = 2 * (wanted.max(initial=0) + _WIDEST["Da"])
-    axis, within = np.clip(mz, 0, stride * 0.75) + owner * stride, tolerance.in_daltons(wanted)
-    wanted += rows * stride
-    first, end = axis.searchsorted(wanted - within), axis.searchsorted(wanted + within, "right")
-
-    hit = first < end
-    best, end = first[hit], end[hit]
-    rival, contested = best + 1, np.arange(len(best))
-    while len(contested := contested[rival[contested] < end[contested]]):
-        stronger = contested[intensity[rival[contested]] > intensity[best[contested]]]
-        best[stronger] = rival[stronger]
-        rival[contested] += 1
-
-    ions = np.where(slot_mz > 0, 0, IMPOSSIBLE)
-    ions[rows[hit], slots[hit]] = intensity[best]
-    is_taken = np.zeros(len(mz), bool)
-    is_taken[best] = True
-    taken, total = (np.bincount(owner, w, len(spectra)) for w in (intensity * is_taken, intensity))
-    return ions, taken / np.where(total > 0, total, 1)
 
 
 def centroids(mz: np.ndarray, intensity: np.ndarray) -> Peaks:

@@ -1,8 +1,8 @@
 """Stream the spectra of an MGF file.
 
-pyteomics converts each peak in Python, which alone takes half as long as Prosit does to predict
-the spectrum. Here NumPy converts them, and only for the spectra that are used. The tests hold
-this reader against pyteomics.
+pyteomics converts each peak in Python, which alone takes much of the time that rescoring may add
+to Prosit's. Here Arrow or NumPy converts them, and only for the spectra that are used. The tests
+hold this reader against pyteomics.
 """
 
 import functools
@@ -46,6 +46,7 @@ def read_mgf(file: TextIO) -> Iterator[Measured]:
             precursor_mz=number(next(iter(fields.get("pepmass", "").split()), "")) or math.nan,
             minutes=_minutes(fields),
             mobility=_mobility(fields, title),
+            peak_lines=peaks,
             fields=fields,
         )
 

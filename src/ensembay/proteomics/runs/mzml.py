@@ -1,19 +1,19 @@
 """Stream the fragment spectra of an mzML file.
 
-lxml parses it, and pyteomics decodes its arrays. pyteomics's own reader fetches a vocabulary from
-the network, and takes twice as long for a spectrum as Prosit does to predict it. The tests hold
-this reader against it.
+lxml parses it. pyteomics's reader fetches a vocabulary from the network, and takes longer for a
+spectrum than Prosit does to predict it. The tests hold this reader against it.
 """
 
+import base64
 import functools
+import importlib.util
 import math
 import zlib
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from lxml import etree
-from pyteomics.auxiliary import BinaryDataArrayTransformer, PyteomicsError
 
 from ensembay.errors import InputError
 from ensembay.proteomics.inputs.cells import number
@@ -30,12 +30,21 @@ _TYPES = {"MS:1000521": "<f4", "MS:1000523": "<f8", "MS:1000519": "<i4", "MS:100
 _PER_MINUTE = {"UO:0000031": 1, "minute": 1, "UO:0000010": 60, "second": 60, "UO:0000028": 60_000}
 _TAGS = [f"{{*}}{name}" for name in ("spectrum", "chromatogram", "offset", "mzML")]
 _GROUP = "{*}referenceableParamGroup"
-_DECODER = BinaryDataArrayTransformer()
+
+
+class _Encoding(NamedTuple):
+    kind: str = ""  # one of _ARRAYS, or empty
+    dtype: str = "<f8"
+    packing: tuple[str, ...] = ()
+
+
+Encodings = dict[tuple[str, ...], _Encoding]  # by an array's accessions
 
 
 def read_mzml(file: IO[bytes]) -> Iterator[Measured]:
     """Survey scans are passed over, but they count in each spectrum's `position`."""
     groups: dict[str, Terms] = {}
+    encodings: Encodings = {}
     position, is_mzml = 0, False
     events = etree.iterparse(
         file, tag=[*_TAGS, _GROUP], resolve_entities=False, no_network=True, huge_tree=True
@@ -48,7 +57,7 @@ def read_mzml(file: IO[bytes]) -> Iterator[Measured]:
                 groups[element.get("id")] = _terms(element, {})
                 continue
             if name == "spectrum":
-                if spectrum := _spectrum(element, position, groups):
+                if spectrum := _spectrum(element, position, groups, encodings):
                     yield spectrum
                 position += 1
             element.clear()
@@ -68,11 +77,14 @@ def _terms(element: Element, groups: dict[str, Terms]) -> Terms:
     return terms
 
 
-def _spectrum(element: Element, position: int, groups: dict[str, Terms]) -> Measured | None:
-    arrays = [*element.iter("{*}binaryDataArray")]
-    encoded = [(_terms(array, groups), array.findtext("{*}binary") or "") for array in arrays]
-    if arrays:
-        element.remove(arrays[0].getparent())
+def _spectrum(
+    element: Element, position: int, groups: dict[str, Terms], encodings: Encodings
+) -> Measured | None:
+    encoded = []
+    for binary in [*element.iter("{*}binary")]:
+        array = binary.getparent()
+        encoded.append((_encoding(_terms(array, groups), encodings), binary.text or ""))
+        array.clear()
     terms = _terms(element, groups)
 
     def value(accession: str) -> float:
@@ -101,26 +113,50 @@ def _spectrum(element: Element, position: int, groups: dict[str, Terms]) -> Meas
     )
 
 
-def _peaks(encoded: list[tuple[Terms, str]], title: str) -> Peaks:
-    found = {kind: each for each in encoded for kind in _ARRAYS if kind in each[0]}
-    mz, intensity = (_array(*found.get(kind, ({}, "")), title) for kind in _ARRAYS)
+def _encoding(terms: Terms, known: Encodings) -> _Encoding:
+    """A file has few, so each is worked out once."""
+    if (key := tuple(terms)) not in known:
+        names = (term.get("name", "") for term in terms.values())
+        packing = (name for name in names if "compression" in name and name != "no compression")
+        known[key] = _Encoding(
+            next((accession for accession in terms if accession in _ARRAYS), ""),
+            next((_TYPES[accession] for accession in terms if accession in _TYPES), "<f8"),
+            tuple(sorted(packing, reverse=True)),  # zlib comes off first
+        )
+    return known[key]
+
+
+def _peaks(encoded: list[tuple[_Encoding, str]], title: str) -> Peaks:
+    found = {each[0].kind: each for each in encoded}
+    mz, intensity = (_array(*found.get(kind, (_Encoding(), "")), title) for kind in _ARRAYS)
+    if len(mz) != len(intensity):
+        raise InputError(f"{title!r} has {len(mz)} m/z and {len(intensity)} intensities")
     return mz, intensity
 
 
-def _array(terms: Terms, text: str, title: str) -> np.ndarray:
-    if not text.strip():
+def _array(encoding: _Encoding, text: str, title: str) -> np.ndarray:
+    if not text or text.isspace():
         return np.empty(0)
-    names = (term.get("name", "") for term in terms.values())
-    packing = sorted((name for name in names if "compression" in name), reverse=True)
-    packing = [name for name in packing if name != "no compression"]  # zlib comes off first
-    dtype = next((_TYPES[accession] for accession in terms if accession in _TYPES), "<f8")
+    _, dtype, packing = encoding
     try:
-        data = _DECODER.decode_data_array(text, None, np.uint8).tobytes()
+        data: Any = base64.b64decode(text)
         for name in packing:
-            data = _DECODER.compression_type_map[name](data)
+            data = _decompressor(name)(data)
         return (np.frombuffer(data, dtype) if isinstance(data, bytes) else data).astype(float)
-    except (KeyError, PyteomicsError) as error:
+    except KeyError as error:
         reason = f"{title!r} uses {' and '.join(packing)}, which cannot be read"
-        raise InputError(reason, fix="convert the run again with zlib alone") from error
+        fix = "run pip install pynumpress, or " * ("Numpress" in reason)
+        raise InputError(reason, fix=f"{fix}convert the run again with zlib alone") from error
     except (ValueError, zlib.error) as error:
         raise InputError(f"the peaks of {title!r} are damaged: {error}") from error
+
+
+@functools.cache
+def _decompressor(name: str) -> Callable[[bytes], Any]:
+    if name == "zlib compression":
+        return zlib.decompress
+    if not importlib.util.find_spec("pynumpress"):
+        raise KeyError(name)
+    from pyteomics.auxiliary import BinaryDataArrayTransformer  # slow to import
+
+    return BinaryDataArrayTransformer.compression_type_map[name]

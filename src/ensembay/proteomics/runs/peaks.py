@@ -1,0 +1,107 @@
+"""The peaks of many spectra at once, laid end to end, and the fragment ions among them."""
+
+import io
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from ensembay.prosit.fragments import IMPOSSIBLE
+from ensembay.proteomics.runs.measured import Measured, Peaks, Tolerance
+
+_COLUMNS = {"f0": pa.float64(), "f1": pa.float64()}
+
+
+class Packed(NamedTuple):
+    """Spectrum after spectrum, each as `Measured.peaks` gives it."""
+
+    owner: np.ndarray  # for each peak, its spectrum's place
+    mz: np.ndarray
+    intensity: np.ndarray
+
+    @classmethod
+    def of(cls, spectra: Sequence[Peaks]) -> "Packed":
+        owner = np.repeat(np.arange(len(spectra)), [len(mz) for mz, _ in spectra])
+        return cls(owner, *(np.concatenate(part) for part in zip(*spectra, strict=True)))
+
+    def ranges(self, count: int) -> np.ndarray:
+        """[count, 2]: the m/z of each spectrum's first and last peak, or NaN."""
+        starts = self.owner.searchsorted(np.arange(count + 1))
+        filled, ranges = np.flatnonzero(np.diff(starts)), np.full((count, 2), np.nan)
+        ranges[filled] = self.mz[np.stack([starts[filled], starts[filled + 1] - 1], axis=1)]
+        return ranges
+
+
+def pack(spectra: Sequence[Measured]) -> Packed:
+    """Tidy spectra are converted and checked together. Any others go one by one."""
+    if not any(spectrum.is_profile for spectrum in spectra):
+        owner, mz, intensity = _as_one_table(spectra) or Packed.of([s.decode() for s in spectra])
+        is_whole = math.isfinite(mz.sum() + intensity.sum())
+        if is_whole and ((mz[1:] >= mz[:-1]) | (owner[1:] != owner[:-1])).all():
+            kept = intensity > 0
+            return Packed(owner[kept], mz[kept], intensity[kept])
+    return Packed.of([spectrum.peaks for spectrum in spectra])
+
+
+def _as_one_table(spectra: Sequence[Measured]) -> Packed | None:
+    texts = [spectrum.peak_lines.strip() for spectrum in spectra]
+    if text := "\n".join(filter(None, texts)):
+        with suppress(pa.ArrowException):
+            table = csv.read_csv(
+                io.BytesIO(text.replace(" \n", "\n").encode()),
+                csv.ReadOptions(autogenerate_column_names=True),
+                csv.ParseOptions(delimiter="\t" if "\t" in text[:40] else " ", quote_char=False),
+                csv.ConvertOptions(column_types=_COLUMNS, include_columns=list(_COLUMNS)),
+            )
+            sizes = [each.count("\n") + bool(each) for each in texts]
+            if sum(sizes) == len(table):
+                owner = np.repeat(np.arange(len(texts)), sizes)
+                return Packed(owner, *map(_floats, table.columns))
+    return None
+
+
+def _floats(column: pa.ChunkedArray) -> np.ndarray:
+    """`to_numpy` would import pandas. An empty cell makes them all NaN."""
+    if column.null_count:
+        return np.full(len(column), np.nan)
+    return np.asarray(column.combine_chunks().to_tensor())
+
+
+def find_ions(spectrum: Measured, slot_mz: np.ndarray, tolerance: Tolerance) -> np.ndarray:
+    """For each slot [174], the strongest peak near its m/z, or 0. Impossible ions are -1."""
+    return match_peaks(Packed.of([spectrum.peaks]), slot_mz[None], tolerance)[0][0]
+
+
+def match_peaks(
+    peaks: Packed, slot_mz: np.ndarray, tolerance: Tolerance
+) -> tuple[np.ndarray, np.ndarray]:
+    """`find_ions` for N spectra [N, 174], and the share of each one's intensity in them [N].
+
+    Each spectrum gets its own stretch of one axis, so that one search finds every ion.
+    """
+    owner, mz, intensity = peaks
+    rows, slots = np.nonzero(slot_mz > 0)
+    wanted = slot_mz[rows, slots].astype(float)
+    stride = 2 * wanted.max(initial=0) + 10
+    axis, within = np.clip(mz, 0, stride * 0.75) + owner * stride, tolerance.in_daltons(wanted)
+    wanted += rows * stride
+    first, end = axis.searchsorted(wanted - within), axis.searchsorted(wanted + within, "right")
+
+    hit = first < end
+    best, end = first[hit], end[hit]
+    rival, contested = best + 1, np.arange(len(best))
+    while len(contested := contested[rival[contested] < end[contested]]):
+        stronger = contested[intensity[rival[contested]] > intensity[best[contested]]]
+        best[stronger] = rival[stronger]
+        rival[contested] += 1
+
+    ions = np.where(slot_mz > 0, 0, IMPOSSIBLE)
+    ions[rows[hit], slots[hit]] = intensity[best]
+    is_taken = np.zeros(len(mz), bool)
+    is_taken[best] = True
+    taken, total = (np.bincount(owner, w, len(ions)) for w in (intensity * is_taken, intensity))
+    return ions, taken / np.where(total > 0, total, 1)
