@@ -198,6 +198,16 @@ def test_one_file_may_hold_several_runs_and_a_spectrum_several_hits(tmp_path):
     )
 
 
+def test_a_title_tells_replicates_in_one_file_apart(tmp_path):
+    ours, other = scans(), [replace(scan, minutes=99) for scan in scans()]
+    texts = (
+        write_mgf(tmp_path / "x", run, f"TITLE={name}.{{0}}.{{0}}.2\nSCANS={{0}}").read_text()
+        for name, run in (("other", other), ("run", ours))
+    )
+    spectra = save(tmp_path / "all.mgf", "".join(texts))
+    assert join(write_pin(tmp_path / "a.pin", run=ours), spectra).minutes.tolist() == times(ours)
+
+
 def test_a_wrong_precursor_is_no_match_and_many_are_a_wrong_file(tmp_path):
     run, result = scans(), write_pin(tmp_path / "a.pin", run=scans(), other=scans(5))
     other = write_mgf(tmp_path / "other.mgf", scans(5), "SCANS={0}")

@@ -67,7 +67,7 @@ def calibrate(
     url: options.Url = None,
 ) -> None:
     """Fit the collision energy, retention time and ion mobility to your own runs."""
-    target, within = Target(url, settings), Tolerance.parse(tolerance)
+    target = Target(url, settings)
     require_picture(output)
     measuring.require_files([output, save], [results], spectra or [results])
     if min_energy >= max_energy:
@@ -77,10 +77,11 @@ def calibrate(
     if not spectra:
         if option := _first_given(context, _OF_RESULTS):
             raise InputError(f"{option} needs --spectra", fix=_JOIN)
-        sample = _read_sample(results, max_spectra, within, fixed)
+        sample = _read_sample(results, max_spectra, Tolerance.parse(tolerance), fixed)
         _energy_alone(target, model or DEFAULT_INTENSITY_MODEL, sample, search, results, output)
         return
 
+    within = measuring.parse_tolerance(tolerance)
     matches = measuring.read_matches(results, TableReading(fixed=fixed, approximate=approximate))
     joined = measuring.join(matches, spectra, within, every_run=False)
     confident = choose_confident(matches)
@@ -94,6 +95,8 @@ def calibrate(
     if not evidence.scan and (option := _first_given(context, _OF_ENERGY)):
         reason = calibration.left_out["collision_energy"]
         raise InputError(f"{option} would change nothing: {reason}")
+    if irt_model and not calibration.has("retention_time"):
+        terminal.warn(f"--irt-model {irt_model} was not used, as no times were fitted")
     if calibration.overall == Fits() and not calibration.runs:
         terminal.warn("nothing could be fitted, so this calibration changes no prediction")
     terminal.out.print(measuring.describe_join(joined, confident), *describe(calibration), sep="\n")

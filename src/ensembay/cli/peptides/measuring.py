@@ -23,6 +23,15 @@ from ensembay.server.target import Target
 
 SPECTRA_HELP = "The mzML or MGF files that were searched; they may be gzipped."
 
+_WIDEST = {"ppm": 2000, "Da": 2}
+
+
+def parse_tolerance(text: str) -> Tolerance:
+    """20Da, typed for 20ppm, would give features that mean nothing."""
+    if (tolerance := Tolerance.parse(text)).size > _WIDEST[tolerance.unit]:
+        raise InputError(f"--tolerance {text} would match any peak", fix="try 20ppm, or 0.4Da")
+    return tolerance
+
 
 def require_files(
     outputs: Sequence[Path | None], inputs: Sequence[Path | None], spectra: Sequence[Path]

@@ -25,7 +25,6 @@ from ensembay.proteomics.reading import TableReading
 from ensembay.proteomics.rescoring import features, job, pin, validation
 from ensembay.proteomics.runs.joining import Joined
 from ensembay.proteomics.runs.matches import Matches
-from ensembay.proteomics.runs.measured import Tolerance
 from ensembay.server.target import Target
 
 app = typer.Typer()
@@ -66,7 +65,7 @@ def rescore(
     url: options.Url = None,
 ) -> None:
     """Add features from predicted spectra and times to a search, for Percolator or mokapot."""
-    target, within = Target(url, settings), Tolerance.parse(tolerance)
+    target, within = Target(url, settings), measuring.parse_tolerance(tolerance)
     scored = output.with_name(f"{output.name}.mokapot.tsv") if mokapot else None
     measuring.require_files([output, report, scored], [results, calibration], spectra)
     _require_ending(output, ".pin", ".tab", ".tsv", ".txt")
@@ -82,6 +81,8 @@ def rescore(
 
     header, fixed = pin.find_header(results), FixedModifications(fixed_mod or (), carbamidomethyl)
     matches = measuring.read_matches(results, TableReading(fixed=fixed, approximate=approximate))
+    if not header and ".pin" in results.name.lower():
+        terminal.note(f"{results} is not laid out as Percolator reads it, so it is written anew.")
     if not matches.decoys.any():
         terminal.warn("the result has no decoys, and Percolator and mokapot need them")
     confident = choose_confident(matches)
@@ -109,13 +110,17 @@ def rescore(
             task = bar.add_task("matches", total=int(joined.usable.sum()))
             advance = functools.partial(bar.advance, task)
             rescored = job.rescore(client, joined, evidence.calibration, energy, advance)
+    if features.TIME_ERROR not in rescored.columns and irt_model:
+        terminal.warn(f"--irt-model {irt_model} was not used, as there is no {features.TIME_ERROR}")
     pin.write_pin(output, results, header, joined, rescored.columns)
 
     summary = [measuring.describe_join(joined, confident), *describe(evidence.calibration)]
     if takes_energy and not evidence.calibration.overall.collision_energy:
         summary.append(f"Predicted at collision energy {energy:g}; see --collision-energy")
     summary += _describe_gaps(joined, rescored)
-    added, by = counted(len(rescored.columns), "new feature"), " + ".join(map(label, models.names))
+    errors = {features.TIME_ERROR: models.irt, features.MOBILITY_ERROR: models.mobility or ""}
+    used = [models.intensity, *(errors[name] for name in errors if name in rescored.columns)]
+    added, by = counted(len(rescored.columns), "new feature"), " + ".join(map(label, used))
     summary.append(f"Wrote {counted(len(matches), 'row')} with {added} to {output}, by {by}")
     terminal.out.print(*summary, sep="\n")
     if scored:

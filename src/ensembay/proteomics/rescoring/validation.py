@@ -68,9 +68,8 @@ def _identify(table: "pd.DataFrame", scored: Path | None) -> Identified:
     if scored:
         with whole_file(scored) as partial:
             found.psms.to_csv(partial, sep="\t", index=False)
-    return Identified(
-        *(int((t["mokapot q-value"] <= FDR).sum()) for t in (found.psms, found.peptides))
-    )
+    matches, peptides = (t["mokapot q-value"].le(FDR).sum() for t in (found.psms, found.peptides))
+    return Identified(int(matches), int(peptides))
 
 
 @contextmanager

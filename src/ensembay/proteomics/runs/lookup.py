@@ -14,17 +14,21 @@ from ensembay.proteomics.runs.names import keys_of, scan_number
 
 def by_scan(path: Path, scan: str, precursor: tuple[str, int]) -> Measured:
     """`scan` is a number, a title or a native id. Of several, the precursor's own is taken."""
-    wanted, other, example = scan_number(scan) if scan.isdecimal() else scan, None, ""
+    wanted, example = scan_number(scan) if scan.isdecimal() else scan, ""
+    found: dict[tuple[bool, int], Measured] = {}  # by how doubtful it is
     with open_spectra(path) as spectra:
         for spectrum in spectra:
             example = example or f", such as {spectrum.title!r}"
-            if any(key == wanted for _, key in keys_of(spectrum)):
-                if may_be(spectrum, precursor):
-                    return _decoded(spectrum)
-                other = other or _decoded(spectrum)
-    if not other:
+            keys = [key for _, key in keys_of(spectrum)]
+            is_named = scan in (spectrum.title, spectrum.scan)
+            if is_named or wanted in keys:
+                doubt = not may_be(spectrum, precursor), 0 if is_named else keys.index(wanted)
+                found.setdefault(doubt, _decoded(spectrum))
+                if not any(doubt):
+                    break
+    if not found:
         raise InputError(f"{path} has no scan {scan!r} among its fragment spectra{example}")
-    return other
+    return found[min(found)]
 
 
 def by_peptide(path: Path, precursor: tuple[str, int], fixed: FixedModifications) -> Measured:

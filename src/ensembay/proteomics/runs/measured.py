@@ -18,7 +18,6 @@ from ensembay.proteomics.predictable import canonical
 Peaks = tuple[np.ndarray, np.ndarray]  # m/z and intensity
 
 _PEPTIDE_KEYS = ("seq", "sequence", "peptide")
-_WIDEST = {"ppm": 2000, "Da": 2}
 
 
 class Tolerance(NamedTuple):
@@ -30,10 +29,7 @@ class Tolerance(NamedTuple):
         match = re.fullmatch(r"\s*(\d*[.,]?\d+)\s*(ppm|da)\s*", text.lower())
         if not match or not (size := float(match[1].replace(",", "."))):
             raise InputError(f"the tolerance {text!r} needs a size and a unit: 20ppm, or 0.4Da")
-        unit = "ppm" if match[2] == "ppm" else "Da"
-        if size > _WIDEST[unit]:
-            raise InputError(f"the tolerance {text!r} would match any peak; try 20ppm, or 0.4Da")
-        return cls(size, unit)
+        return cls(size, "ppm" if match[2] == "ppm" else "Da")
 
     def __str__(self) -> str:
         return f"{self.size:g}{self.unit}"

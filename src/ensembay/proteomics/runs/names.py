@@ -46,8 +46,9 @@ def keys_of(spectrum: Measured) -> list[tuple[str | None, str]]:
     keys: list[tuple[str | None, str]] = [(None, stated)] * bool(stated)
     if dotted := _DOTTED.match(title):
         number = scan_number(dotted[2])
-        keys += [(run_name(dotted[1]), number)] + [(None, number)] * (not stated)
-    has_number = bool(keys)
+        keys.insert(stated not in ("", number), (run_name(dotted[1]), number))
+        keys += [(None, number)] * (not stated)
+    has_number = bool(spectrum.scan or (keys and not title.isdecimal()))
     keys += [(None, spectrum.title), (None, title), (None, f"index={spectrum.position}")]
     if not has_number:  # engines then count the spectra, or take the id's only number
         keys.append((None, str(spectrum.position + 1)))

@@ -68,7 +68,8 @@ def _floats(column: pa.ChunkedArray) -> np.ndarray:
     """`to_numpy` would import pandas. An empty cell makes them all NaN."""
     if column.null_count:
         return np.full(len(column), np.nan)
-    return np.asarray(column.combine_chunks().to_tensor())
+    values = column.combine_chunks()
+    return np.frombuffer(values.buffers()[1], float, len(values), 8 * values.offset)
 
 
 def find_ions(spectrum: Measured, slot_mz: np.ndarray, tolerance: Tolerance) -> np.ndarray:
@@ -86,8 +87,9 @@ def match_peaks(
     owner, mz, intensity = peaks
     rows, slots = np.nonzero(slot_mz > 0)
     wanted = slot_mz[rows, slots].astype(float)
-    stride = 2 * wanted.max(initial=0) + 10
-    axis, within = np.clip(mz, 0, stride * 0.75) + owner * stride, tolerance.in_daltons(wanted)
+    within = tolerance.in_daltons(wanted)
+    stride = 4 * (wanted + within).max(initial=1)
+    axis = np.clip(mz, 0, stride / 2) + owner * stride
     wanted += rows * stride
     first, end = axis.searchsorted(wanted - within), axis.searchsorted(wanted + within, "right")
 
