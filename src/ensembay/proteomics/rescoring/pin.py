@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 _HEADER_WITHIN_LINES = 100
 _ROWS_AT_A_TIME = 5000
-_EXPECTATION = re.compile(r"expect|e[-_ ]?value$", re.IGNORECASE)
+_EXPECTATION = re.compile(r"(?!ln|log).*(expect|e[-_ ]?value$)", re.IGNORECASE)
 _SPACE = re.compile(r"\s+")
 
 
@@ -145,7 +145,7 @@ def _engines_columns(joined: Joined) -> dict[str, np.ndarray]:
             sparse.append(name)
             continue
         columns[f"engine_{name}" if name.lower() in features.NAMES else name] = values
-        if _EXPECTATION.search(name) and np.nanmin(values) >= 0 and "l" not in name[0].lower():
+        if _EXPECTATION.match(name) and np.nanmin(values) >= 0:
             columns[f"ln_{name}"] = np.log(np.maximum(values, 1e-300))
     if sparse:
         _log.info("Left out scores that most rows lack: %s.", ", ".join(sparse))
