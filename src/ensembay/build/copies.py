@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ensembay.base.files import bundled_models
 from ensembay.build.options import BuildOptions, Copy
+from ensembay.check.sources import read_source
 from ensembay.errors import InputError
 from ensembay.triton.config import Model, Repository, read_repository, with_needs
 
@@ -30,7 +31,7 @@ def groups(options: BuildOptions) -> Iterator[tuple[Repository, BuildOptions]]:
 
     The originals are always the bundled ones, so any source folder can be served beside copies.
     """
-    source = read_repository(options.source)
+    source = read_source(options.source)
     # A setting that reaches a copy has an effect even if the source's networks cannot be had.
     shared = {name for copy in options.copies for name in options.settings.keys() - copy.settings}
     yield source, replace(options, given=options.given - shared)

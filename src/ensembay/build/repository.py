@@ -12,7 +12,7 @@ import onnx
 
 from ensembay.base.files import cache_home
 from ensembay.base.scratch import scratch_beside
-from ensembay.build import copies, effects, weights
+from ensembay.build import copies, effects, packages, weights
 from ensembay.build.constants import compile_constants
 from ensembay.build.devices import fit_to_machine
 from ensembay.build.machine import available_cores
@@ -64,11 +64,13 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
         for name, model in chosen.items():
             _copy_files(model, folder / name)
             if model.has_weights_file:
-                follow_network(chosen, name, networks[name])
+                if weights.is_converted(model):
+                    follow_network(chosen, name, networks[name])
                 network, precisions[name] = _at_precision(model, networks[name], options.precision)
                 (folder / name / "1").mkdir(exist_ok=True)
                 onnx.save(network, folder / name / "1" / "model.onnx")
         effects.require_precision(chosen, options, precisions)
+        packages.provide(options.source, chosen, folder)
         for name, model in (chosen | compile_constants(chosen, folder)).items():
             if model.config.ByteSize():
                 own = replace(options, precision=precisions.get(name, options.precision))
@@ -99,6 +101,8 @@ def _gather(
     for index, (models, options) in reversed(list(enumerate(groups))):
         networks = Networks(models, options)
         own = [name for name in names if name in models] if names else pipelines(models)
+        if not (names or index):  # a bundled model comes only with a pipeline that runs it
+            own = [name for name in own if models[name].folder.parent == options.source]
         kept, lines = networks.gather(own, all_needed=bool(names or index))
         wanted += kept
         left_out += lines

@@ -14,6 +14,7 @@ from ensembay.base.files import cache_home
 from ensembay.build import released
 from ensembay.build.download import download, has_checksum
 from ensembay.build.options import BuildOptions
+from ensembay.check.plain_onnx import is_plain
 from ensembay.errors import BuildError, InputError, WeightsUnavailableError
 from ensembay.triton.config import WEIGHTS_FILE, Model
 from ensembay.triton.onnx_rules import signature_of
@@ -23,7 +24,7 @@ Spec = dict[str, Any]
 
 
 class Session:
-    """A graph with one output, run on the CPU."""
+    """A graph, run on the CPU."""
 
     def __init__(self, network: onnx.ModelProto) -> None:
         self.signature = signature_of(network)
@@ -37,8 +38,12 @@ class Session:
             raise BuildError(f"ONNX Runtime cannot load it: {error}") from error
 
     def __call__(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        """The first output."""
+        return next(iter(self.outputs(inputs).values()))
+
+    def outputs(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         try:
-            return self._session.run(None, inputs)[0]
+            return dict(zip(self.signature.outputs, self._session.run(None, inputs), strict=True))
         except Exception as error:
             raise BuildError(f"a trial inference fails: {error}") from error
 
@@ -130,12 +135,24 @@ def origin(model: Model) -> Path:
     return (model.folder / _parse(own).get("extends", WEIGHTS_FILE)).resolve()
 
 
+def is_converted(model: Model) -> bool:
+    """Whether a converter makes the graph, and so decides its sizes."""
+    return not is_plain(_spec(model))
+
+
+def _spec(model: Model) -> Spec:
+    return _parse(origin(model)) | _parse(model.folder / WEIGHTS_FILE)
+
+
 def _read(model: Model) -> tuple[Spec, Converter]:
-    spec = _parse(origin(model)) | _parse(model.folder / WEIGHTS_FILE)
+    if is_plain(spec := _spec(model)):
+        from ensembay.build.published_onnx import PublishedOnnx  # it uses this module
+
+        return spec, PublishedOnnx(model, spec)
     released.add_module_aliases()
     try:
         converter: Any = importlib.import_module(spec["converter"])
-    except (KeyError, ImportError) as error:
+    except ImportError as error:
         raise BuildError(f"{origin(model)} must name a converter module: {error}") from error
     return spec, converter
 

@@ -8,6 +8,7 @@ from tritonclient.grpc.model_config_pb2 import DataType
 
 from ensembay.base.words import suggestion
 from ensembay.check.flow_rules import flow_mistakes, step_field, step_label
+from ensembay.check.source_rules import nearest_model
 from ensembay.check.tensor_rules import dims_agree
 from ensembay.triton import constants
 from ensembay.triton.config import Model, Models
@@ -118,7 +119,9 @@ def _step_mistakes(ensemble: Model, index: int, models: Models) -> Iterator[Mist
     label = step_label(step, index)
     if step.model_name not in models:
         message = f"{label} names a model that is not in the repository"
-        yield Mistake(step_field(index, "model_name"), message, suggestion(step.model_name, models))
+        yield Mistake(
+            step_field(index, "model_name"), message, nearest_model(step.model_name, models)
+        )
     if (model := models.get(step.model_name)) is None:
         return
 

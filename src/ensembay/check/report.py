@@ -10,6 +10,7 @@ from ensembay.check.folders import misplaced_config, require_repository, syntax_
 from ensembay.check.lines import line_of
 from ensembay.check.model_rules import model_mistakes
 from ensembay.check.source_rules import loop_mistakes, source_mistakes, weights_mistake
+from ensembay.check.sources import borrowed, clash_mistakes
 from ensembay.errors import BuildError
 from ensembay.triton import constants
 from ensembay.triton.config import (
@@ -51,12 +52,15 @@ def check(
     read = {folder.name: _read(folder) for folder in folders}
     problems = [result for result in read.values() if isinstance(result, Problem)]
     readable = {name: result for name, result in read.items() if isinstance(result, Model)}
-    models = {name: readable.get(name) for name in read}
-    constants.override(readable, () if problems else overrides)
+    own = {name: readable.get(name) for name in read}
+    lent = borrowed(own)
+    models = own | lent
+    constants.override(readable | lent, () if problems else overrides)
 
     problems += [_located(model, mistake) for model, mistake in loop_mistakes(readable)]
     for model in readable.values():
         mistakes = [*model_mistakes(model, tag), *source_mistakes(model, models)]
+        mistakes += clash_mistakes(model, own, lent)
         if model.config.ensemble_scheduling.step:
             mistakes += ensemble_mistakes(model, models)
         problems += [_located(model, mistake) for mistake in mistakes]

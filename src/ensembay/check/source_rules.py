@@ -1,5 +1,6 @@
 """The mistakes in what a source folder adds to Triton's format, which only a build reads."""
 
+import difflib
 import graphlib
 import importlib.util
 import math
@@ -11,6 +12,8 @@ from typing import Any
 import tomli
 
 from ensembay.base.words import suggestion
+from ensembay.check.plain_onnx import is_plain, read_plain
+from ensembay.check.sources import bundled_names
 from ensembay.errors import BuildError, InputError
 from ensembay.triton import constants
 from ensembay.triton.config import WEIGHTS_FILE, Model, Models
@@ -23,11 +26,18 @@ def source_mistakes(model: Model, models: Models) -> Iterator[Mistake]:
     steps = {step.model_name for step in model.config.ensemble_scheduling.step}
     for name in sorted({*model.needs} - steps - models.keys()):
         message = f"it calls {name!r}, which is not in the repository"
-        yield Mistake(("parameters", "calls"), message, suggestion(name, models))
+        yield Mistake(("parameters", "calls"), message, nearest_model(name, models))
     for name, (kind, words) in _NUMBERS.items():
         if (text := model.parameter(name)) and not _is_positive(text, kind):
             yield Mistake(("parameters", name), f"{name} is {text!r}", f"write {words} above 0")
     yield from _constant_mistakes(model, models)
+
+
+def nearest_model(name: str, models: Models) -> str:
+    """A bundled model is offered only for a near miss, as the list of all is long."""
+    if close := difflib.get_close_matches(name, [*models, *bundled_names()], n=1, cutoff=0.8):
+        return suggestion(name, close)
+    return suggestion(name, models)
 
 
 def loop_mistakes(models: Mapping[str, Model]) -> Iterator[tuple[Model, Mistake]]:
@@ -60,6 +70,12 @@ def weights_mistake(model: Model) -> Mistake | None:
         spec = _parse(model.folder / str(spec.get("extends", WEIGHTS_FILE))) | spec
     except BuildError as error:
         return Mistake((), str(error), "correct the TOML, or the path in `extends`")
+    if is_plain(spec):
+        try:
+            read_plain(spec, model)
+        except BuildError as error:
+            return Mistake((), error.reason, error.fix)
+        return None
     with suppress(ImportError, ValueError):
         if importlib.util.find_spec(str(spec.get("converter", ""))):
             return None

@@ -15,7 +15,7 @@ from ensembay.cli import options, terminal
 from ensembay.errors import BuildError, InputError
 from ensembay.server.target import needing_server_extra
 from ensembay.triton import images
-from ensembay.triton.config import read_model, read_repository, with_needs
+from ensembay.triton.config import model_folders, read_model, read_repository, with_needs
 
 app = typer.Typer()
 export_app = typer.Typer(no_args_is_help=True, help="Prepare a model for another serving system.")
@@ -43,6 +43,17 @@ def build(
     for line in built.left_out:
         terminal.warn(line)
     terminal.out.print(f"Built {', '.join(built.pipelines)} in {output}")
+
+
+@app.command(hidden=True)
+def install_requirements(source: Path) -> None:
+    """Install a source folder's requirements.txt now, as an image's build does."""
+    with needing_server_extra():
+        from ensembay.build.environments import install
+
+    model_folders(source)  # a mistyped path must not pass for a folder that needs nothing
+    folder = install(source)
+    terminal.out.print(f"Packages are in {folder}" if folder else f"{source} needs no packages")
 
 
 @app.command()

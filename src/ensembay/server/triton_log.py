@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from ensembay.base.files import bundled_models
+
 log = logging.getLogger(__name__)
 
 _RECORD = re.compile(r"^(?=[IWEF]\d{4} )", re.MULTILINE)
@@ -45,7 +47,12 @@ class TritonLog:
 
     def in_users_terms(self, text: str) -> str:
         """Point to the files that the user edits, and not to their copies in the build."""
-        return _IMPORT_FRAME.sub("", text).replace(f"{self._repository}/", f"{self.source}/")
+        built = re.compile(rf"{re.escape(str(self._repository))}/([\w.-]*)")
+        return built.sub(lambda path: self._original(path[1]), _IMPORT_FRAME.sub("", text))
+
+    def _original(self, name: str) -> str:
+        is_bundled = not (self.source / name).exists() and (bundled_models() / name).exists()
+        return f"{bundled_models() if is_bundled else self.source}/{name}"
 
     def signal_received(self) -> int | None:
         """The signal that Triton has caught, if any."""

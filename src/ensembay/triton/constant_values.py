@@ -12,15 +12,21 @@ from ensembay.errors import InputError
 
 def parse_constant(text: str, dtype: np.dtype, dims: Sequence[int]) -> np.ndarray:
     """`text` is one value or a JSON list. -1 in `dims` fits any length. Nothing is broadcast."""
-    values = np.array(_text(text) if dtype.kind == "O" else _numbers(text), object)
-    for value in values.flat:
-        _require_type(value, dtype)
+    values = typed_array(_text(text) if dtype.kind == "O" else _numbers(text), dtype)
     shape = (1,) * (len(dims) - values.ndim) + values.shape
     if len(shape) != len(dims) or any(d not in (-1, n) for d, n in zip(dims, shape, strict=True)):
         raise InputError(f"{text!r:.60} has shape {list(values.shape) or [1]}, not {list(dims)}")
     if not values.size:
         raise InputError("the list is empty")
-    return values.reshape(shape).astype(dtype)
+    return values.reshape(shape)
+
+
+def typed_array(nested: Any, dtype: np.dtype) -> np.ndarray:
+    """Lists of plain values as an array. A value that the type cannot hold is refused."""
+    values = np.array(nested, object)
+    for value in values.flat:
+        _require_type(value, dtype)
+    return values.astype(dtype)
 
 
 def _text(text: str) -> Any:
@@ -58,4 +64,4 @@ def _require_type(value: Any, dtype: np.dtype) -> None:
         fits = is_number and low <= value <= high and value == int(value)
         allowed = f"a whole number from {low} to {high}"
     if not fits:
-        raise InputError(f"{json.dumps(value):.60} is not {allowed}")
+        raise InputError(f"{json.dumps(value, default=str):.60} is not {allowed}")

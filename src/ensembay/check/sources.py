@@ -1,0 +1,48 @@
+"""Which folder each name in a source stands for: the source's own, or else a bundled model."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ensembay.base.files import bundled_models
+from ensembay.triton.config import (
+    Model,
+    Models,
+    Repository,
+    model_folders,
+    read_repository,
+    with_needs,
+)
+from ensembay.triton.mistake import FieldPath, Mistake
+
+
+def read_source(source: Path) -> Repository:
+    """A source's models, and the bundled ones that they name, with all that those need."""
+    own = read_repository(source)
+    return own | borrowed(own)
+
+
+def borrowed(own: Models) -> Repository:
+    """The bundled models that a source runs and does not hold. Its own name always wins."""
+    absent = sorted({name for m in own.values() if m for name in m.needs} - own.keys())
+    bundled = read_repository(bundled_models()) if absent else {}
+    needed = with_needs(bundled, [name for name in absent if name in bundled])
+    return {name: bundled[name] for name in needed if name not in own}
+
+
+def bundled_names() -> list[str]:
+    return [folder.name for folder in model_folders(bundled_models())]
+
+
+def clash_mistakes(model: Model, own: Models, lent: Mapping[str, Model]) -> Iterator[Mistake]:
+    """A bundled model must get its own steps, and a repository has one folder for each name."""
+    taken = {name.lower(): name for name in own}  # a file system may ignore letter case
+    steps = [step.model_name for step in model.config.ensemble_scheduling.step]
+    for name in sorted(lent.keys() & set(model.needs)):
+        field: FieldPath = ("parameters", "calls")
+        if name in steps:
+            field = ("ensemble_scheduling", "step", steps.index(name), "model_name")
+        for need in with_needs(read_repository(bundled_models()), [name]):
+            if yours := taken.get(need.lower()):
+                message = f"the bundled {name} needs the name {need}, and this folder has a {yours}"
+                fix = f"rename your {yours}, or copy {name} here to make it run yours"
+                yield Mistake(field, message, fix)
