@@ -26,6 +26,7 @@ from ensembay.bench.load import Measurement
 from ensembay.build.repository import build
 from ensembay.cli import app as cli
 from ensembay.server.engines import Choice, Engine, choose_engine
+from ensembay.server.traces import Span, Trace
 
 
 def commands(group, prefix=""):
@@ -60,6 +61,7 @@ class Recorder:
         self.url, self.files, self.started, self._builds = url, files, [], {}
         patch.setattr("ensembay.server.private.private_server", self._private_server)
         patch.setattr("ensembay.server.serve.serve", self._serve)
+        patch.setattr("ensembay.server.tracing.observe", self._observe)
         patch.setattr("ensembay.cli.servers.choose_engine", self._choose_engine)
         patch.setattr("ensembay.server.docker.subprocess.call", self._compose)
         patch.setattr("ensembay.cli.bench.measure", self._measure)
@@ -96,6 +98,10 @@ class Recorder:
     def _serve(self, serving, options, models, on_ready):
         self._built(models, options)
         self.started.append(serving)
+
+    def _observe(self, repository, name, inputs, options):
+        self.started.append((fingerprint(repository), name, repr(inputs)))
+        return Trace(Span(name, inputs), inputs, "")
 
     def _choose_engine(self, engine, device):
         local = choose_engine(Engine.LOCAL, device)

@@ -33,10 +33,15 @@ def environment_of(source: Path) -> Path | None:
     if not any(_lines(source / REQUIREMENTS_FILE)):
         return None
     digest = hashlib.sha256(repr([sysconfig.get_config_var("SOABI"), _limits()]).encode())
-    for file in _files(source / REQUIREMENTS_FILE, source, set()):
+    for file in files_of(source):
         digest.update(hashlib.sha256(file.read_bytes()).digest())
     home = Path(os.environ.get(_HOME) or cache_home() / "packages").absolute()
     return home / digest.hexdigest()[:16]
+
+
+def files_of(source: Path) -> list[Path]:
+    """The files that decide which packages a source gets."""
+    return list(_files(source / REQUIREMENTS_FILE, source, set()))
 
 
 def install(source: Path) -> Path | None:

@@ -8,12 +8,22 @@ from typing import Annotated
 
 import typer
 
-from ensembay.cli import bench, demo, detect, evaluate, peptides, repositories, servers, terminal
+from ensembay.cli import (
+    bench,
+    demo,
+    detect,
+    evaluate,
+    peptides,
+    repositories,
+    servers,
+    terminal,
+    tracing,
+)
 from ensembay.cli.arguments import refuse_repeats, spread_models, spread_spectra
 from ensembay.errors import EnsembayError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for group in (demo, servers, repositories, peptides, detect, evaluate, bench):
+for group in (demo, servers, repositories, tracing, peptides, detect, evaluate, bench):
     app.add_typer(group.app)
 
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import shlex
+import sys
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +11,7 @@ from typing import Annotated
 import typer
 
 from ensembay.base.words import counted, suggestion
+from ensembay.build.new_source import write_source
 from ensembay.build.options import BuildOptions
 from ensembay.check.mermaid import flowchart
 from ensembay.cli import options, terminal
@@ -25,6 +28,17 @@ app.add_typer(export_app, name="export")
 class Format(str, Enum):
     TEXT = "text"
     JSON = "json"
+
+
+@app.command()
+def new(folder: Annotated[Path, typer.Argument(help="The folder to write.")]) -> None:
+    """Start a pipeline of your own: a step, an ensemble, a client and a test."""
+    write_source(folder)
+    place = shlex.quote(str(folder))
+    terminal.out.print(f"Wrote a pipeline to {folder}. Next:")
+    terminal.out.print(f'  ensembay trace {place} --input document="one two three"')
+    terminal.out.print(f"  {shlex.join([sys.executable, str(folder / 'test_pipeline.py')])}")
+    terminal.out.print(f"  ensembay serve {place} --watch")
 
 
 @app.command()

@@ -61,12 +61,18 @@ def serve(
         list[str] | None, typer.Option(help="Pass a flag on to tritonserver.")
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Triton's log.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Serve the folder's changes as they are saved.")
+    ] = False,
     models: options.Models = None,
 ) -> None:
     """Build the repository and serve it until interrupted."""
     addresses = Addresses(host, http_port, grpc_port, metrics_port, health_port)
     _refuse_overrides(triton_flag or ())
     addresses.require_free()
+    if watch and engine == Engine.DOCKER:
+        raise InputError("--watch runs Triton on this machine", fix="leave out --engine docker")
+    engine = Engine.LOCAL if watch else engine
     choice = choose_engine(engine, settings.device if context.params["device"] else None)
     settings = replace(settings, device=choice.device)
     if not is_native():
@@ -82,7 +88,7 @@ def serve(
             return
         with needing_server_extra():
             from ensembay.server.serve import Serving, serve
-        serving = Serving(addresses, drain_timeout, verbose, triton_flag or ())
+        serving = Serving(addresses, drain_timeout, verbose, triton_flag or (), watch)
         serve(serving, settings, models or (), lambda built: _report(built, addresses, settings))
 
 

@@ -1,9 +1,10 @@
 """What `ensembay serve` does: build, start, report, watch and stop."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ensembay.base.scratch import writing
 from ensembay.build.options import BuildOptions
@@ -16,6 +17,7 @@ from ensembay.server.health_port import answering_health
 from ensembay.server.installation import find_triton, run_folder
 from ensembay.server.process import TritonProcess
 from ensembay.server.supervisor import Supervisor
+from ensembay.server.target import needing_server_extra
 from ensembay.server.triton_log import TritonLog
 from ensembay.triton.config import read_repository
 
@@ -28,6 +30,7 @@ class Serving:
     drain_s: float
     verbose: bool = False
     triton_flags: Sequence[str] = ()
+    watches: bool = False
 
 
 def serve(
@@ -37,7 +40,31 @@ def serve(
     on_ready: Callable[[Built], None],
 ) -> None:
     """Serve until a signal ends the program."""
-    addresses = serving.addresses
+    addresses, prepare = serving.addresses, partial(_prepared, serving, options, models)
+    with ExitStack() as stack:
+        if serving.watches:
+            with needing_server_extra():
+                from ensembay.server.reloading import Reloader
+            reloader = Reloader(options.source, addresses, prepare)
+            built = reloader.built
+            supervisor: Supervisor | Reloader = reloader
+        else:
+            built, supervisor = stack.enter_context(prepare(addresses))
+        if port := addresses.health_port:
+            health = answering_health(addresses.host, port, lambda: supervisor.problem)
+            with addresses.taking("health"):
+                stack.enter_context(health)
+        stack.callback(supervisor.stop, serving.drain_s)
+        supervisor.start()
+        on_ready(built)
+        supervisor.watch()
+
+
+@contextmanager
+def _prepared(
+    serving: Serving, options: BuildOptions, models: Sequence[str], addresses: Addresses
+) -> Iterator[tuple[Built, Supervisor]]:
+    """A build, and the supervisor that can start it."""
     with ExitStack() as stack:
         folder = stack.enter_context(run_folder())
         launcher = replace(find_triton(folder, options.device), extra_flags=serving.triton_flags)
@@ -59,11 +86,4 @@ def serve(
             lambda: TritonProcess(launcher, built.path, addresses, triton_log),
             Probe(repository, stall_limit_s()),
         )
-        if port := addresses.health_port:
-            health = answering_health(addresses.host, port, lambda: supervisor.problem)
-            with addresses.taking("health"):
-                stack.enter_context(health)
-        stack.callback(supervisor.stop, serving.drain_s)
-        supervisor.start()
-        on_ready(built)
-        supervisor.watch()
+        yield built, supervisor

@@ -60,12 +60,21 @@ class Supervisor:
                 self.restarts.is_under_way = False
             log.info("Triton is serving again.")
 
-    def stop(self, drain_s: float) -> None:
-        """Let the requests under way finish, for up to `drain_s` seconds, then stop Triton."""
+    def stop(self, drain_s: float | None) -> None:
+        """Let the requests under way finish, for up to `drain_s` seconds, then stop Triton.
+
+        None is for a caller who knows that there are none.
+        """
+        with self._launching:
+            self._ending.set()
         was_serving, self.problem = self.problem is None, "stopping"
         if self._triton:
             try:
-                if was_serving and not wait_until_idle(self._triton, drain_s):
+                if (
+                    was_serving
+                    and drain_s is not None
+                    and not wait_until_idle(self._triton, drain_s)
+                ):
                     log.warning("requests are still under way after --drain-timeout %g", drain_s)
             finally:
                 self._triton.stop()

@@ -1,0 +1,174 @@
+"""Hold a server's ports, and hand each request to the Triton that is current when it arrives.
+
+A connection outlives a change of Triton, so the relay works on requests and not on sockets. It
+passes their bytes on unread.
+"""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import aiohttp
+import grpc
+from aiohttp import web
+from grpc.aio import EOF, AioRpcError
+from yarl import URL
+
+from ensembay.server.addresses import Addresses
+
+_ANY_SIZE = [("grpc.max_send_message_length", -1), ("grpc.max_receive_message_length", -1)]
+_HOP_HEADERS = {"connection", "keep-alive", "transfer-encoding", "expect"}
+_LAST_ANSWERS_S = 1.0
+
+
+class _Backend:
+    """One Triton, and the requests that it has been given."""
+
+    def __init__(self, addresses: Addresses) -> None:
+        self.addresses = addresses
+        options = [
+            *_ANY_SIZE,
+            ("grpc.max_reconnect_backoff_ms", 200),
+            ("grpc.enable_http_proxy", 0),
+        ]
+        self.grpc = grpc.aio.insecure_channel(addresses.url("grpc"), options)
+        self.http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(),
+            auto_decompress=False,
+            skip_auto_headers=["Accept", "Accept-Encoding", "Content-Type", "User-Agent"],
+        )
+        self.replaced = asyncio.get_running_loop().create_future()
+        self._requests = 0
+
+    @contextmanager
+    def in_use(self) -> Iterator["_Backend"]:
+        self._requests += 1
+        try:
+            yield self
+        finally:
+            self._requests -= 1
+
+    async def close_when_idle(self) -> None:
+        while self._requests:
+            await asyncio.sleep(0.05)
+        await self.grpc.close()
+        await self.http.close()
+
+
+class Relay(grpc.GenericRpcHandler):
+    """It runs on a thread of its own. `switch` and `close` are for the others."""
+
+    def __init__(self, addresses: Addresses, first: Addresses) -> None:
+        self._loop, self._servers = asyncio.new_event_loop(), AsyncExitStack()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._submit(self._listen(addresses, first)).result()
+
+    def switch(self, addresses: Addresses) -> "Future[None]":
+        """New requests go there from now on. The result waits for those of the Triton before."""
+        return self._submit(self._submit(self._switch(addresses)).result().close_when_idle())
+
+    def close(self) -> None:
+        self._submit(self._servers.aclose()).result()
+
+    def _submit(self, work: Coroutine[Any, Any, Any]) -> "Future[Any]":
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    async def _switch(self, addresses: Addresses) -> _Backend:
+        old, self._current = self._current, _Backend(addresses)
+        old.replaced.set_result(None)
+        return old
+
+    async def _listen(self, addresses: Addresses, first: Addresses) -> None:
+        self._current = _Backend(first)
+        self._servers.push_async_callback(lambda: self._current.http.close())
+        for service in ("http", "metrics"):
+            handler = web.Server(partial(self._http, service), auto_decompress=False)
+            runner = web.ServerRunner(handler, shutdown_timeout=_LAST_ANSWERS_S)
+            await runner.setup()
+            self._servers.push_async_callback(runner.cleanup)
+            with addresses.taking(service):
+                await web.TCPSite(runner, addresses.host, addresses.ports[service]).start()
+        server = grpc.aio.server(handlers=[self], options=[*_ANY_SIZE, ("grpc.so_reuseport", 0)])
+        with addresses.taking("grpc"):
+            try:
+                server.add_insecure_port(f"{addresses.host}:{addresses.grpc_port}")
+            except RuntimeError as error:
+                raise OSError(0, "it is in use") from error
+        await server.start()
+        self._servers.push_async_callback(server.stop, _LAST_ANSWERS_S)
+
+    async def _http(self, service: str, request: web.BaseRequest) -> web.StreamResponse:
+        if request.headers.get("Expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            request.writer.output_size = 0
+        answer = None
+        with self._current.in_use() as backend:
+            try:
+                async with backend.http.request(
+                    request.method,
+                    URL(f"http://{backend.addresses.url(service)}{request.rel_url}", encoded=True),
+                    headers=_end_to_end(request.headers),
+                    data=request.content if request.body_exists else None,
+                    allow_redirects=False,
+                ) as reply:
+                    headers = _end_to_end(reply.headers)
+                    answer = web.StreamResponse(status=reply.status, headers=headers)
+                    await answer.prepare(request)
+                    async for chunk in reply.content.iter_any():
+                        await answer.write(chunk)
+            except (aiohttp.ClientError, ConnectionError) as error:
+                if answer is None:
+                    return web.json_response({"error": f"Triton is down: {error}"}, status=503)
+                if request.transport:
+                    request.transport.abort()  # half an answer must not pass for a whole one
+        return answer
+
+    def service(self, details: Any) -> Any:
+        if details.method.endswith("/ModelStreamInfer"):
+            return grpc.stream_stream_rpc_method_handler(partial(self._stream, details.method))
+        return grpc.unary_unary_rpc_method_handler(partial(self._unary, details.method))
+
+    async def _unary(self, method: str, request: bytes, context: Any) -> Any:
+        with self._current.in_use() as backend:
+            try:
+                return await backend.grpc.unary_unary(method)(request, **_passed_on(context))
+            except AioRpcError as error:
+                await context.abort(error.code(), error.details())
+
+    async def _stream(self, method: str, _: Any, context: Any) -> None:
+        """After a change, the old Triton answers what it has, and the stream goes on in the new."""
+        coming = asyncio.ensure_future(context.read())
+
+        async def requests(backend: _Backend, request: Any) -> AsyncIterator[bytes]:
+            nonlocal coming
+            while request is not EOF:
+                coming = asyncio.ensure_future(context.read())
+                yield request
+                await asyncio.wait([coming, backend.replaced], return_when=asyncio.FIRST_COMPLETED)
+                request = EOF if backend.replaced.done() else coming.result()
+
+        while (first := await coming) is not EOF:
+            with self._current.in_use() as backend:
+                send = backend.grpc.stream_stream(method)
+                call = send(requests(backend, first), **_passed_on(context))
+                try:
+                    async for answer in call:
+                        await context.write(answer)
+                except AioRpcError as error:
+                    await context.abort(error.code(), error.details())
+                finally:
+                    call.cancel()
+
+
+def _passed_on(context: Any) -> dict[str, Any]:
+    metadata = [item for item in context.invocation_metadata() if item[0] != "user-agent"]
+    return {"metadata": metadata, "timeout": context.time_remaining()}
+
+
+def _end_to_end(headers: Any) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in _HOP_HEADERS]

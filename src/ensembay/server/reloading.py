@@ -1,0 +1,159 @@
+"""`serve --watch`: start a second Triton for each saved change, and switch once it is healthy.
+
+Triton's own reloading would not do. It takes one model at a time, so a request can meet a new
+ensemble and an old step, and a change that does not load takes its ensembles down.
+"""
+
+import logging
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ensembay.build import environments
+from ensembay.build.repository import Built
+from ensembay.errors import EnsembayError, ServerError
+from ensembay.server.addresses import Addresses
+from ensembay.server.relay import Relay
+from ensembay.server.supervisor import Supervisor
+
+Prepare = Callable[[Addresses], AbstractContextManager[tuple[Built, Supervisor]]]
+Snapshot = dict[Path, tuple[int, int, int]]
+
+_LOOK_EVERY_S = 0.25
+_EDITORS_FILES = ("~", ".swp", ".swx", ".tmp", "#")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Version:
+    built: Built
+    supervisor: Supervisor
+    addresses: Addresses
+    resources: ExitStack
+
+
+class Reloader:
+    """Stands in for a Supervisor. Each version of the source has its own, on private ports."""
+
+    def __init__(self, source: Path, addresses: Addresses, prepare: Prepare) -> None:
+        self._source, self._addresses, self._prepare = source, addresses, prepare
+        self._alive: list[_Version] = []
+        self._failures: queue.Queue[tuple[_Version, ServerError]] = queue.Queue()
+        self._relay: Relay | None = None
+        self._seen = snapshot(source)
+        self._current = self._build()
+        self.built = self._current.built
+
+    @property
+    def problem(self) -> str | None:
+        return self._current.supervisor.problem if self._relay else "starting"
+
+    def start(self) -> None:
+        self._current.supervisor.start()
+        self._relay = Relay(self._addresses, self._current.addresses)
+
+    def watch(self) -> None:
+        """Serve each change, once the files have stopped changing. Raises if Triton is lost."""
+        self._supervise(self._current)
+        log.info("Watching %s for changes.", self._source)
+        before = self._seen
+        while True:
+            with suppress(queue.Empty):
+                version, error = self._failures.get(timeout=_LOOK_EVERY_S)
+                if version is self._current:
+                    raise error
+            if (now := snapshot(self._source)) == before and now != self._seen:
+                changed = min(path for path, _ in now.items() ^ self._seen.items())
+                log.info("%s has changed.", changed)
+                self._seen = now
+                self._reload()
+            before = now
+
+    def stop(self, drain_s: float) -> None:
+        with ExitStack() as stack:
+            if self._relay:
+                stack.callback(self._relay.close)
+            for version in list(self._alive):
+                stack.callback(self._end, version)
+                stack.callback(version.supervisor.stop, drain_s)
+
+    def _build(self) -> _Version:
+        with ExitStack() as stack:
+            private = stack.enter_context(Addresses.reserved())
+            built, supervisor = stack.enter_context(self._prepare(private))
+            self._alive.append(version := _Version(built, supervisor, private, stack.pop_all()))
+        return version
+
+    def _reload(self) -> None:
+        assert self._relay
+        began, new = time.monotonic(), None
+        try:
+            new = self._build()
+            if snapshot(self._source) != self._seen:  # the build may hold half of each state
+                self._end(new)
+                return
+            if lost := self._lost(new.built):
+                raise ServerError(f"{', '.join(lost)} would be left out")
+            new.supervisor.start()
+        except Exception as error:  # whatever a user saves, the version before it goes on
+            if new:
+                self._end(new)
+            cause = error if isinstance(error, EnsembayError | OSError) else repr(error)
+            log.warning("the change is not served, and the version before it goes on.\n%s", cause)
+            return
+        self._supervise(new)
+        old, self._current = self._current, new
+        finished = self._relay.switch(new.addresses)
+        threading.Thread(target=self._retire, args=[old, finished], daemon=True).start()
+        took = time.monotonic() - began
+        log.info("Serving the change after %.1f s: %s.", took, ", ".join(new.built.pipelines))
+
+    def _lost(self, new: Built) -> list[str]:
+        """Pipelines that are served now and still in the source, but whose weights fail."""
+        left = [name for name in self._current.built.pipelines if name not in new.pipelines]
+        is_built = {name: (new.path / name).is_dir() for name in left}
+        return [name for name in left if (self._source / name).is_dir() and not is_built[name]]
+
+    def _supervise(self, version: _Version) -> None:
+        def watch() -> None:
+            try:
+                version.supervisor.watch()
+            except ServerError as error:
+                self._failures.put((version, error))
+
+        threading.Thread(target=watch, daemon=True).start()
+
+    def _retire(self, version: _Version, finished: "Future[None]") -> None:
+        finished.result()
+        version.supervisor.stop(None)
+        self._end(version)
+
+    def _end(self, version: _Version) -> None:
+        version.supervisor.kill()
+        version.resources.close()
+        with suppress(ValueError):
+            self._alive.remove(version)
+
+
+def snapshot(source: Path) -> Snapshot:
+    """What a build reads. A client, a test or a log beside the model folders is not among it."""
+    files: list[Path] = []
+    with suppress(OSError):  # a file may go at any moment, and the next look sees that
+        files += environments.files_of(source)
+    for place, folders, names in os.walk(source, followlinks=True):
+        folders[:] = [name for name in folders if name[0] != "." and name != "__pycache__"]
+        wanted = (n for n in names if n[0] != "." and not n.endswith(_EDITORS_FILES))
+        files += [Path(place, n) for n in wanted if Path(place) != source or n.endswith(".toml")]
+    found = {}
+    for file in files:
+        with suppress(OSError):
+            status = file.stat()
+            found[file] = status.st_mtime_ns, status.st_size, status.st_ino
+    return found
