@@ -15,6 +15,7 @@ from support.repositories import doubling_graph, python_model, tensors, write
 import ensembay
 from ensembay.base.files import bundled_models
 from ensembay.build import environments
+from ensembay.build.new_source import write_source
 from ensembay.build.options import BuildOptions, Precision
 from ensembay.build.repository import build
 from ensembay.check.report import check
@@ -119,6 +120,16 @@ def test_packages_are_installed_once_for_all_who_ask_and_anew_after_a_change(tmp
     assert environments.install(tmp_path) is None
 
 
+def test_packages_come_from_the_index_that_pip_is_given(tmp_path, monkeypatch):
+    wheel(tmp_path, "mirrored")
+    write(
+        tmp_path, {"index/mirrored/index.html": '<a href="../../mirrored-1-py3-none-any.whl"></a>'}
+    )
+    monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "index").as_uri())
+    source = write(tmp_path / "source", {"requirements.txt": "mirrored"})
+    assert (environments.install(source) / "mirrored.py").is_file()
+
+
 def test_numpy_2_is_explained_and_stops_only_a_step_that_needs_the_file(tmp_path, caplog):
     source = write(tmp_path / "source", caller("mine", ""))
     wheel(source / ".wheels", "modern", needs="numpy>=2")
@@ -130,6 +141,10 @@ def test_numpy_2_is_explained_and_stops_only_a_step_that_needs_the_file(tmp_path
     with pytest.raises(BuildError, match=r"mine imports modern.*numpy>=2.*with NumPy 2, Triton's"):
         build(tmp_path / "built", options)
     assert not environments.environment_of(source).exists()
+    write_source(new := tmp_path / "new")
+    wheel(new / ".wheels", "modern", needs="numpy>=2")
+    with pytest.raises(BuildError, match="with NumPy 2, Triton's"):
+        build(tmp_path / "built", BuildOptions(source=needing(new, "modern")))
 
 
 @pytest.mark.parametrize("more", ["", ANSWER, ANSWER.replace("[[1, 2, 3, 4]]", '"x.npy"')])

@@ -25,7 +25,7 @@ class TritonPythonModel(Step):
         x = np.array([text.split()[1:]], np.float32) + inputs.get("shift", 0)
         if x.size == 4:
             call("net", {"x": x * 100})
-        return {"x": x, "word": np.array([[text.split()[0]]], object)}
+        return {"x": x, "word": np.array([[text.split()[0]]], object), "kind": [["é"]]}
 """
 # No Step, and a coroutine.
 INVERT = """
@@ -64,17 +64,25 @@ def source(tmp_path_factory):
     net += tensors("input", {"x": FOUR}) + tensors("output", {"y": FOUR})
     files = {"net/config.pbtxt": net, "net/1/model.onnx": doubling_graph()}
     extra = OPTIONAL + 'parameters { key: "calls" value { string_value: "net" } }'
-    files |= python_model("parse", PARSE, {"text": TEXT}, {"x": FOUR, "word": TEXT}, extra=extra)
+    files |= python_model(
+        "parse", PARSE, {"text": TEXT}, {"x": FOUR, "word": TEXT, "kind": TEXT}, extra=extra
+    )
     files |= python_model("invert", INVERT, {"x": FOUR}, {"y": FOUR})
     twice = [("net", {"x": "half"}, {"y": "b"}), ("net", {"x": "a"}, {"y": "half"})]  # out of order
     files |= ensemble("fourfold", {"a": FOUR}, {"b": FOUR}, twice)
     steps = [
-        ("parse", {"text": "file", "shift": "shift"}, {"x": "parsed", "word": "word"}),
+        (
+            "parse",
+            {"text": "file", "shift": "shift"},
+            {"x": "parsed", "word": "word", "kind": "kind"},
+        ),
         ("fourfold", {"a": "parsed"}, {"b": "times4"}),
         ("invert", {"x": "times4"}, {"y": "inverse"}),
         ("fourfold", {"a": "inverse"}, {"b": "result"}),
     ]
-    files |= ensemble("whole", {"file": TEXT}, {"result": FOUR, "word": TEXT}, steps, OPTIONAL)
+    files |= ensemble(
+        "whole", {"file": TEXT}, {"result": FOUR, "word": TEXT, "kind": TEXT}, steps, OPTIONAL
+    )
     return write(tmp_path_factory.mktemp("traced"), files)
 
 
@@ -97,6 +105,7 @@ def test_every_tensor_is_shown_and_saved_exactly(source, tmp_path):
     inverse = (1 / (4 * x).astype(float)).astype(np.float32)
     expected = {"parsed": x, "fourfold/half": 2 * x, "times4": 4 * x, "inverse": inverse}
     expected |= {"fourfold#2/half": 2 * inverse, "result": 4 * inverse, "word": [[b'"\xff']]}
+    expected["kind"] = [["é".encode()]]
     np.testing.assert_equal(dict(np.load(saved)), expected | {"file": [[b'"\xff 1.2345678 2 3 4']]})
 
 

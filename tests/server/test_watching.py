@@ -140,6 +140,11 @@ def test_no_request_fails_across_changes_and_broken_ones_are_not_served(watched)
             assert server.is_healthy()
             until(2)
 
+        mark = source.parent / "loading"
+        endless = f"import time\nopen({str(mark)!r}, 'w')\ntime.sleep(999)\n{STEP}"
+        write(source, {"step/1/model.py": endless})
+        wait_for(mark.exists)
+
         shutil.rmtree(source / "added")
         write(source, version("x * 3"))
         until(3)

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from ensembay.base.files import cache_home
 from ensembay.base.scratch import scratch_beside, writing
+from ensembay.build import indexes
 from ensembay.errors import BuildError
 
 REQUIREMENTS_FILE = "requirements.txt"
@@ -24,6 +25,7 @@ _HOME = "ENSEMBAY_PACKAGES"  # an image sets it, as a volume may hide its cache
 _SHARED = ("onnx", "opencv-python-headless", "pillow", "pyarrow")
 # Steps have both already. The second would hide our OpenCV behind one that needs a display.
 _PROVIDED = ("ensembay", "opencv-python")
+_ORNAMENTS = re.compile("^error:|[\\u00d7\\u2500-\\u25ff]")  # of uv's messages
 
 _log = logging.getLogger(__name__)
 
@@ -59,23 +61,30 @@ def install(source: Path) -> Path | None:
 
 
 def _run_uv(source: Path, scratch: Path) -> Path:
+    from uv import find_uv_bin
+
     target, limits, provided = scratch / "packages", scratch / "limits", scratch / "provided"
     target.mkdir()
     limits.write_text("\n".join(_limits()))
     provided.write_text("\n".join(_PROVIDED))
-    command = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--color=never"]
+    command = [find_uv_bin(), "pip", "install", "--quiet", "--color=never"]
     command += [f"--python={sys.executable}", f"--target={target}", "--compile-bytecode"]
     command += [f"--requirements={REQUIREMENTS_FILE}", f"--constraints={limits.as_uri()}"]
     command += [f"--excludes={provided.as_uri()}"]
     if is_offline := os.environ.get("ENSEMBAY_OFFLINE", "0") not in ("", "0"):
         command.append("--offline")
-    command.insert(1, "-I")  # a uv.py in the source is not the installer
     done = subprocess.run(
-        command, cwd=source, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command,
+        cwd=source,
+        env=os.environ | indexes.for_uv(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
     )
     if not done.returncode:
         return target
-    said = " ".join(re.sub("[\u00d7\u2500-\u25ff]", " ", done.stderr).split()).rstrip(".")
+    said = " ".join(_ORNAMENTS.sub(" ", done.stderr).replace("  cause:", ".").split())
+    said = said.replace(" . ", ". ").rstrip(".")
     fix = "unset ENSEMBAY_OFFLINE, or correct the file" if is_offline else "correct the file"
     if clashes := [limit for limit in _limits() if limit in said]:
         fix = f"choose versions that allow {' and '.join(clashes)}, which ensembay's steps need"

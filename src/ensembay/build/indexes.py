@@ -37,6 +37,11 @@ def pages(project: str) -> list[str]:
     return list(dict.fromkeys([*pip.links, *uv.links, *listed]))
 
 
+def for_uv() -> dict[str, str]:
+    """The variable that sends uv to pip's index, where only pip has been told of one."""
+    return {} if _uv().main else {"UV_DEFAULT_INDEX": index for index in _pip().main[:1]}
+
+
 def _pip() -> Settings:
     parser = configparser.RawConfigParser()
     try:

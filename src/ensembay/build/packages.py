@@ -30,6 +30,7 @@ if sys.version_info[:2] == $python:
 
 TritonPythonModel = importlib.import_module(__package__ + $module).TritonPythonModel
 ''')
+_INSISTING = "needs_requirements"  # a step's parameter
 _INSIDE_TRITON = {"triton_python_backend_utils", "c_python_backend_utils"}
 
 _log = logging.getLogger(__name__)
@@ -66,14 +67,12 @@ def _install(source: Path, steps: list[Model]) -> Path | None:
         return environments.install(source)
     except BuildError as error:
         for step in steps:
+            if step.parameter(_INSISTING).lower() == "true":
+                raise
             if lacking := next(_lacking_imports(step), None):
                 reason = f"{step.name} imports {lacking}, and {error.reason}"
                 raise BuildError(reason, fix=error.fix) from error
-        _log.warning(
-            "%s.\nNone of it is used: the steps run with ensembay's own packages, "
-            "which hold all that they import.",
-            error,
-        )
+        _log.warning("%s.\nNone of it is used: the steps run with ensembay's packages.", error)
         return None
 
 

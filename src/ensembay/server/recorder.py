@@ -94,4 +94,14 @@ class _Recorder:
 
 
 def _arrays(tensors: list[Any]) -> dict[str, Any]:
-    return {tensor.name(): tensor.as_numpy().copy() for tensor in tensors if tensor.is_cpu()}
+    return {tensor.name(): as_sent(tensor.as_numpy()) for tensor in tensors if tensor.is_cpu()}
+
+
+def as_sent(array: Any) -> Any:
+    """A copy, whose strings are bytes, as the next step gets them."""
+    if array.dtype.kind not in "OSU":
+        return array.copy()
+    copy = array.astype(object, order="C")
+    for index, text in enumerate(copy.flat):
+        copy.flat[index] = text if isinstance(text, bytes) else str(text).encode()
+    return copy

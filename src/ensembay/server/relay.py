@@ -5,6 +5,7 @@ passes their bytes on unread.
 """
 
 import asyncio
+import logging
 import threading
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from concurrent.futures import Future
@@ -23,6 +24,7 @@ from ensembay.server.addresses import Addresses
 _ANY_SIZE = [("grpc.max_send_message_length", -1), ("grpc.max_receive_message_length", -1)]
 _HOP_HEADERS = {"connection", "keep-alive", "transfer-encoding", "expect"}
 _LAST_ANSWERS_S = 1.0
+_QUIET = logging.Logger(__name__, logging.CRITICAL)  # a malformed request is no news to the server
 
 
 class _Backend:
@@ -87,7 +89,7 @@ class Relay(grpc.GenericRpcHandler):
         self._current = _Backend(first)
         self._servers.push_async_callback(lambda: self._current.http.close())
         for service in ("http", "metrics"):
-            handler = web.Server(partial(self._http, service), auto_decompress=False)
+            handler = web.Server(partial(self._http, service), auto_decompress=False, logger=_QUIET)
             runner = web.ServerRunner(handler, shutdown_timeout=_LAST_ANSWERS_S)
             await runner.setup()
             self._servers.push_async_callback(runner.cleanup)

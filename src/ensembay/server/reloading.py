@@ -10,7 +10,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,12 +96,10 @@ class Reloader:
         began, new = time.monotonic(), None
         try:
             new = self._build()
-            if snapshot(self._source) != self._seen:  # the build may hold half of each state
-                self._end(new)
-                return
             if lost := self._lost(new.built):
                 raise ServerError(f"{', '.join(lost)} would be left out")
-            new.supervisor.start()
+            if not self._start_unless_outdated(new):
+                return
         except Exception as error:  # whatever a user saves, the version before it goes on
             if new:
                 self._end(new)
@@ -115,11 +113,24 @@ class Reloader:
         took = time.monotonic() - began
         log.info("Serving the change after %.1f s: %s.", took, ", ".join(new.built.pipelines))
 
+    def _start_unless_outdated(self, version: _Version) -> bool:
+        """A later change ends it: the build may hold half of each, or a step may load for ever."""
+        with ThreadPoolExecutor(1) as pool, ExitStack() as undo:
+            undo.callback(self._end, version)
+            starting = pool.submit(version.supervisor.start)
+            while True:
+                is_done = wait([starting], _LOOK_EVERY_S).done
+                if snapshot(self._source) != self._seen:
+                    return False
+                if is_done:
+                    starting.result()
+                    undo.pop_all()
+                    return True
+
     def _lost(self, new: Built) -> list[str]:
         """Pipelines that are served now and still in the source, but whose weights fail."""
-        left = [name for name in self._current.built.pipelines if name not in new.pipelines]
-        is_built = {name: (new.path / name).is_dir() for name in left}
-        return [name for name in left if (self._source / name).is_dir() and not is_built[name]]
+        unbuilt = [n for n in self._current.built.pipelines if not (new.path / n).is_dir()]
+        return [name for name in unbuilt if (self._source / name).is_dir()]
 
     def _supervise(self, version: _Version) -> None:
         def watch() -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ensembay.base.files import whole_file
 from ensembay.server.installation import is_native
+from ensembay.server.recorder import as_sent
 from ensembay.triton.config import Model, Repository, with_needs
 
 _log = logging.getLogger(__name__)
@@ -90,15 +91,12 @@ class _Assembly:
     def __init__(self, models: Repository, request: Call, calls: list[Call]) -> None:
         self._models, self._has_failed = models, bool(request.error)
         self._unplaced = sorted(calls, key=lambda call: call.start)
-        self._tensors: dict[str, np.ndarray] = {}
+        self._tensors = {name: as_sent(array) for name, array in request.inputs.items()}
         self._prefixes = {""}
-        for name, array in request.inputs.items():  # as a step gets them: strings are bytes
-            is_text = array.dtype == object
-            self._tensors[name] = np.vectorize(_encoded, [object])(array) if is_text else array
         inputs = {name: name for name in request.inputs}
         outputs = {tensor.name: tensor.name for tensor in models[request.model].config.output}
         sent: dict[str, np.ndarray | None] = dict(self._tensors)
-        self._made = set(inputs)
+        self._made = dict.fromkeys(inputs, request.start)  # each key, and since when
         self._shown: list[tuple[dict[str, Any], str, str]] = []
         root = self._step(models[request.model], inputs, outputs, "", is_root=True)
         self._tensors |= request.outputs
@@ -155,16 +153,16 @@ class _Assembly:
         if states == {"unreached"}:
             span.state, span.inner = "unreached", span.inner * is_root
         span.start = min((inner.start for inner in span.inner), default=math.inf)
-        if not states & {"unseen"}:
+        if not any(inner.state == "unseen" for inner in span.walk()):
             span.inner.sort(key=lambda inner: inner.start)
 
     def _leaf(
         self, span: Span, model: Model, inputs: dict[str, str], outputs: dict[str, str]
     ) -> None:
         known = {name: self._tensors[key] for name, key in inputs.items() if key in self._tensors}
-        is_due = self._made.issuperset(inputs.values())
+        due = max((self._made.get(key, math.inf) for key in inputs.values()), default=0)
         # A model may be two steps, or be called by BLS too, so its call is known by its inputs.
-        calls = (c for c in self._unplaced if c.model == model.name and is_due)
+        calls = (c for c in self._unplaced if c.model == model.name and c.start >= due)
         if call := next((c for c in calls if _holds(c.inputs, known, set(inputs))), None):
             self._unplaced.remove(call)
             _fill(span, call)
@@ -172,14 +170,14 @@ class _Assembly:
                 self._tensors.setdefault(inputs[name], array)
             self._tensors |= {outputs[n]: x for n, x in call.outputs.items() if n in outputs}
             if span.state == "ran":
-                self._made.update(key for n, key in outputs.items() if n in call.outputs)
-        elif not is_due:
+                self._made |= {key: call.end for n, key in outputs.items() if n in call.outputs}
+        elif due == math.inf:
             span.state = "unreached"
         elif self._has_failed and (model.backend == "python" or not is_native()):
             span.state = "waiting"
         else:
             span.state = "unseen"
-            self._made.update(outputs.values())
+            self._made |= dict.fromkeys(outputs.values(), due)
 
     def _place_bls_calls(self, root: Span) -> None:
         """Each under the last step to start before it that had not ended, and may call it."""
@@ -208,7 +206,3 @@ def _holds(got: dict[str, np.ndarray], known: dict[str, np.ndarray], names: set[
 
 def _content(array: np.ndarray) -> object:
     return array.ravel().tolist() if array.dtype == object else array.tobytes()
-
-
-def _encoded(text: str | bytes) -> bytes:
-    return text if isinstance(text, bytes) else str(text).encode()
