@@ -174,6 +174,7 @@ def test_clients_get_tritons_own_answers_and_cannot_load_models(watched):
         assert client.infer("pipe", [x], **packed).as_numpy("y").shape == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_dead_triton_comes_back_and_a_stop_leaves_nothing(watched):
     _, server = watched
     tritons(server)[0].kill()

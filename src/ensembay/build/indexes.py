@@ -39,7 +39,8 @@ def pages(project: str) -> list[str]:
 
 def for_uv() -> dict[str, str]:
     """The variable that sends uv to pip's index, where only pip has been told of one."""
-    return {} if _uv().main else {"UV_DEFAULT_INDEX": index for index in _pip().main[:1]}
+    main = [] if _uv().main else _pip().main
+    return {"UV_DEFAULT_INDEX": main[0]} if main else {}
 
 
 def _pip() -> Settings:

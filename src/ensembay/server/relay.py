@@ -65,6 +65,8 @@ class _Backend:
 class Relay(grpc.GenericRpcHandler):
     """It runs on a thread of its own. `switch` and `close` are for the others."""
 
+    _current: _Backend
+
     def __init__(self, addresses: Addresses, first: Addresses) -> None:
         self._loop, self._servers = asyncio.new_event_loop(), AsyncExitStack()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
