@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import TensorProto
 
 from ensembay.base.files import bundled_models
 from ensembay.build import weights
@@ -43,6 +44,29 @@ def test_a_row_does_not_depend_on_its_batch(data, reference, device):
     inputs[network.ENERGY] = np.linspace(0.2, 0.4, 200, dtype=np.float32)[:, None]
     alone = [session({n: x[row : row + 1] for n, x in inputs.items()}) for row in range(0, 200, 5)]
     np.testing.assert_allclose(session(inputs)[::5], np.vstack(alone), atol=1e-5)
+
+
+def test_the_cuda_graph_matches_tensorflow(data, reference):
+    """All 1,000 precursors, which are two chunks."""
+    session = weights.Session(timstof(data, Device.CUDA))
+    np.testing.assert_allclose(session(feed(reference, slice(None))), reference["raw"], atol=2e-4)
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 1000), st.integers(1, 300), st.integers(1, 40))
+def test_cuda_finds_the_distinct_peptides(seed, count, kinds):
+    g = Graph()
+    distinct, owners = network.distinct_rows(g, g.input([BATCH, 30], np.int32, "x"))
+    size = g.op("Cast", g.op("Shape", distinct, end=1), to=TensorProto.INT32)
+    rows = g.op("Reshape", g.op("Gather", distinct, owners), [-1])
+    g.output(g.op("Concat", size, rows, axis=0), [None], np.int32, "y")
+    rng = np.random.default_rng(seed)
+    kept = rng.integers(0, 22, (kinds, 30), np.int32)
+    kept[:, : rng.integers(30)] = 0  # some differ in one place only
+    x = kept[rng.integers(0, kinds, count)]
+    y = weights.Session(g.model())({"x": x})
+    np.testing.assert_array_equal(y[1:].reshape(x.shape), x)
+    assert y[0] == len(np.unique(x, axis=0))
 
 
 def test_fp16_stays_close(data, reference):

@@ -94,6 +94,48 @@ def in_chunks(
     return g.op("Loop", g.op("Squeeze", chunks), "", np.zeros((0, width)), body=body.proto)
 
 
+def in_equal_chunks(model: onnx.ModelProto, size: int) -> onnx.ModelProto:
+    """A graph whose rows are independent, in a loop that shows it at most `size` at a time.
+
+    The last row is repeated to fill the last chunk, as TensorRT's loops cannot change a shape.
+    """
+    body, g = model.graph, Graph("ensembay_chunks")
+    g.proto.input.extend(body.input)
+    g.proto.output.extend(body.output)
+    inner = {value.name: f"ensembay_chunk_{value.name}" for value in (*body.input, *body.output)}
+    rename(body, inner)
+    del body.value_info[:]
+    for value in (*body.input, *body.output):
+        value.name = inner[value.name]
+        value.type.tensor_type.shape.dim[0].Clear()
+
+    count = g.op("Shape", g.proto.input[0].name, end=1)
+    chunks = g.op("Div", g.op("Add", count, [size - 1]), [size])
+    even_size = g.op(
+        "Min", g.op("Div", g.op("Sub", g.op("Add", count, chunks), [1]), chunks), [size]
+    )
+    rows = g.op("Range", np.array(0), g.op("Squeeze", g.op("Mul", chunks, even_size)), np.array(1))
+    rows = g.op("Min", rows, g.op("Sub", count, [1]))
+    rows = g.op("Reshape", rows, g.op("Concat", chunks, even_size, axis=0))
+    parts = [g.op("Gather", value.name, rows) for value in g.proto.input]
+    results = g.ops("Scan", len(body.output), *parts, body=body, num_scan_inputs=len(parts))
+    for value, result in zip(g.proto.output, results, strict=True):
+        shape = g.op("Concat", [-1], g.op("Shape", result, start=2), axis=0)
+        whole = g.op("Slice", g.op("Reshape", result, shape), [0], count)
+        g.proto.node.append(helper.make_node("Identity", [whole], [value.name]))
+    model.graph.CopyFrom(g.proto)
+    return model
+
+
+def zeros(g: Graph, shape: str) -> str:
+    """The value is spelled out, or ONNX Runtime 1.23 would leave it in FP32 in an FP16 graph."""
+    return g.op("ConstantOfShape", shape, value=numpy_helper.from_array(np.zeros(1, np.float32)))
+
+
+def argsort(g: Graph, values: str) -> str:
+    return g.ops("TopK", 2, values, g.op("Shape", values), largest=0)[1]
+
+
 def describe(name: str, shape: Shape | None, dtype: type = np.float32) -> onnx.ValueInfoProto:
     """Declare a graph's input or output."""
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from ensembay.build.graphs import BATCH, Graph, Operand, in_chunks
+from ensembay.build.graphs import BATCH, Graph, Operand, argsort, in_chunks, in_equal_chunks
 from ensembay.build.options import Device
 from ensembay.deeplc.features import ATOMS, LENGTH_COLUMN, SUMMARY, TOKENS
 from ensembay.deeplc.peptides import ELEMENTS, MAX_LENGTH
@@ -19,7 +19,7 @@ State = Mapping[str, np.ndarray]  # a checkpoint's tensors, by name
 TILE = 4  # positions that a wide convolution computes together
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # these keep the rounding of Winograd's method small
 _WIDE_CHANNELS = 128
-_CPU_CHUNK, _GPU_CHUNK = 48, 1024  # peptides
+_CPU_CHUNK, _GPU_CHUNK = 48, 256  # peptides
 
 
 class Chunk(NamedTuple):
@@ -36,8 +36,8 @@ def network(
 ) -> onnx.ModelProto:
     """A graph that sorts its batch by length, and has `compute` make [n, 1] of each chunk.
 
-    So little of the padding is computed, and memory does not grow with the batch. TensorRT
-    gets the whole batch at full length, as its loops cannot change a tensor's shape.
+    So little of the padding is computed, and memory does not grow with the batch. TensorRT's
+    chunks are at full length, as its loops cannot change a tensor's shape.
     """
     g = Graph()
     tokens = g.input([BATCH, MAX_LENGTH], np.int32, TOKENS)
@@ -47,7 +47,7 @@ def network(
         by_position = g.op("Transpose", tokens), g.op("Transpose", atoms, perm=[1, 0, 2])
         whole = Chunk(*by_position, summary, g.op("Identity", [MAX_LENGTH]))
         g.output(compute(g, whole), [BATCH, 1], name=output)
-        return g.model()
+        return in_equal_chunks(g.model(), _GPU_CHUNK)
 
     column = g.op("Gather", summary, np.array(LENGTH_COLUMN), axis=1)
     lengths = g.op("Cast", column, to=onnx.TensorProto.INT64)
@@ -61,14 +61,10 @@ def network(
         )
         return compute(body, chunk)
 
-    order = _argsort(g, lengths)
+    order = argsort(g, lengths)
     answers = in_chunks(g, order, _CPU_CHUNK if device == Device.CPU else _GPU_CHUNK, 1, one_chunk)
-    g.output(g.op("Gather", answers, _argsort(g, order)), [BATCH, 1], name=output)
+    g.output(g.op("Gather", answers, argsort(g, order)), [BATCH, 1], name=output)
     return g.model()
-
-
-def _argsort(g: Graph, values: str) -> str:
-    return g.ops("TopK", 2, values, g.op("Shape", values), largest=0)[1]
 
 
 def weights(state: State, layer: str) -> tuple[np.ndarray, np.ndarray]:

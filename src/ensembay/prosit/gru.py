@@ -1,13 +1,41 @@
-"""A GRU spelled out as a `Scan` loop.
+"""A GRU as a `Scan` loop for a CPU, and as ONNX's own node for a GPU. Time is the first axis.
 
-ONNX's own GRU node projects its input at every step. Here the caller supplies that projection,
-and so can look it up in a table or compute it once. Time is the first axis.
+The node projects its input at every step. For the loop the caller supplies that projection, and
+so can look it up in a table or compute it once. But on a GPU the loop is a dozen small kernels for
+each step, and the node is one call of cuDNN.
 """
 
 from collections.abc import Callable, Sequence
 
-from ensembay.build.graphs import Graph, Operand
+import numpy as np
+
+from ensembay.build.graphs import Graph, Operand, zeros
 from ensembay.prosit.layers import Dense, Gru
+
+
+def gru_node(g: Graph, x: str, *directions: Gru) -> str:
+    """Every state, [T, N, units], over `x`, [T, N, inputs]. A second GRU runs backwards.
+
+    cuDNN takes only `linear_before_reset`, which is Keras's `reset_after`, and the default
+    activations. ONNX orders the gates as `Gru` does.
+    """
+    kernels, recurrents, biases = [], [], []
+    for gru in directions:
+        inputs, states = zip(*gru, strict=True)
+        kernels.append(np.vstack([layer.kernel.T for layer in inputs]))
+        recurrents.append(np.vstack([layer.kernel.T for layer in states]))
+        biases.append(np.concatenate([layer.bias for layer in (*inputs, *states)]))
+    y = g.op(
+        "GRU",
+        x,
+        *map(np.stack, (kernels, recurrents, biases)),
+        hidden_size=directions[0].units,
+        direction="forward" if len(directions) == 1 else "bidirectional",
+        linear_before_reset=1,
+    )  # [T, directions, N, units]
+    if len(directions) == 1:
+        return g.op("Squeeze", y, [1])
+    return g.op("Reshape", g.op("Transpose", y, perm=[0, 2, 1, 3]), [0, 0, -1])
 
 
 def input_layers(gru: Gru) -> list[Dense]:
@@ -45,7 +73,7 @@ def run_gru(
     return g.ops(
         "Scan",
         2,
-        g.op("ConstantOfShape", shape),
+        zeros(g, shape),
         *steps,
         body=body.proto,
         num_scan_inputs=len(steps),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from onnx import TensorProto
 
-from ensembay.build.graphs import BATCH, Graph, Shape
+from ensembay.build.graphs import BATCH, Graph, Shape, zeros
 from ensembay.yolo.checkpoint import Module
 
 CONFIDENCE = "confidence"
@@ -81,7 +81,7 @@ def best_class_if_likely(
     winners = g.op("Concat", *_winner(g, g.op("Reshape", logits, [0, *channels.shape])), axis=2)
 
     shape = g.op("Concat", g.op("Shape", likeliest), [anchors, 2], axis=0)
-    everywhere = g.op("ScatterND", g.op("ConstantOfShape", shape), cells, winners)
+    everywhere = g.op("ScatterND", zeros(g, shape), cells, winners)
     planes = g.op("Transpose", everywhere, perm=[0, 2, 3, 1])
     probability, number = g.ops("Split", 2, planes, [1, 1], axis=2)
     return [g.op("Mul", objectness, probability), number]
