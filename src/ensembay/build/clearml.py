@@ -83,6 +83,8 @@ def export(model: Model, folder: Path, project: str, options: BuildOptions) -> E
                 f"Triton 22.08 loads up to {_MAX_IR_VERSION} and {_MAX_OPSET}. Export it with "
                 "those, or give ClearML a newer Triton image"
             )
+    if config.parameters.pop("gpu_chunk_rows", None) is not None:  # the limit is for the chunks
+        config.parameters.pop("gpu_mem_limit", None)
     for name in _OUR_PARAMETERS:
         config.parameters.pop(name, None)
     if obstacles := list(_obstacles(model)):

@@ -10,21 +10,20 @@ from pathlib import Path
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
-from ensembay.build.options import BuildOptions, Device, Precision
+from ensembay.build import engine_cache, gpu_memory
+from ensembay.build.options import BuildOptions, Device
 from ensembay.triton.config import Model, queue_bound
 
 # Single-threaded copies beat one copy with many threads. But the local server spends a process on
 # each, so past this many, the copies get more threads instead.
 _MAX_CPU_INSTANCES = 4
-_GPU_INSTANCES = 2  # on each GPU: one copies its batch while the other computes
 _MAX_STEP_INSTANCES = 16
 _CPU_SLOWDOWN = 8  # networks on a CPU need at most an eighth of the steps that a GPU does
-_TENSORRT_WORKSPACE_BYTES = 4 << 30
 _HUGE_BATCH_ROWS = 1000
 _MEMORY_POOLS = ("enable_mem_arena", "enable_mem_pattern")
 
 
-def fit_to_machine(model: Model, options: BuildOptions, cores: int, engine_cache: Path) -> None:
+def fit_to_machine(model: Model, options: BuildOptions, cores: int, engines: Path) -> None:
     """Change `model.config`. A network's own `instance_group` is respected."""
     config, on_cpu = model.config, options.device == Device.CPU
     if share := model.parameter("instances_per_core"):
@@ -40,12 +39,12 @@ def fit_to_machine(model: Model, options: BuildOptions, cores: int, engine_cache
         _use_cpu(model, options, cores)
     elif not config.instance_group:
         # KIND_AUTO would fall back to the CPU without a word.
-        count = options.instances or _GPU_INSTANCES
+        count = options.instances or gpu_memory.MOST_INSTANCES
         config.instance_group.add(kind=ModelInstanceGroup.KIND_GPU, count=count)
     if on_cpu and config.max_batch_size >= _HUGE_BATCH_ROWS:
         _give_memory_back(model)
     if not on_cpu and _may_use_gpu(config):
-        _use_gpu(config, options, engine_cache / model.name)
+        _use_gpu(model, options, engines)
 
     if config.HasField("dynamic_batching"):
         if options.batch_size:
@@ -95,22 +94,26 @@ def _may_use_gpu(config: ModelConfig) -> bool:
     return not has_own and all(g.kind != ModelInstanceGroup.KIND_CPU for g in config.instance_group)
 
 
-def _use_gpu(config: ModelConfig, options: BuildOptions, engine_cache: Path) -> None:
+def _use_gpu(model: Model, options: BuildOptions, engines: Path) -> None:
+    config = model.config
     for group in config.instance_group:
         group.kind = ModelInstanceGroup.KIND_GPU
     accelerators = config.optimization.execution_accelerators.gpu_execution_accelerator
     if options.device == Device.TENSORRT:
+        precision = options.precision.value
+        cache = engines / engine_cache.folder_name(model, precision)
         settings = {
-            "precision_mode": "FP16" if options.precision == Precision.FP16 else "FP32",
-            "max_workspace_size_bytes": str(_TENSORRT_WORKSPACE_BYTES),
+            "precision_mode": precision.upper(),
+            "max_workspace_size_bytes": str(gpu_memory.planned_bytes(model)),
             "trt_engine_cache_enable": "true",
-            "trt_engine_cache_path": str(engine_cache),
+            "trt_engine_cache_path": str(cache),
             "trt_timing_cache_enable": "true",
-            "trt_timing_cache_path": str(engine_cache),
+            "trt_timing_cache_path": str(cache),
         }
         accelerators.add(name="tensorrt", parameters=settings | _shape_profile(config))
     # CUDA also runs what TensorRT cannot. Left alone, it rounds FP32 products to 10 bits (TF32).
-    accelerators.add(name="cuda", parameters={"use_tf32": "0"})
+    # It also lets each convolution take what memory is free, where this allows 32 MiB.
+    accelerators.add(name="cuda", parameters={"use_tf32": "0", "cudnn_conv_use_max_workspace": "0"})
 
 
 def _shape_profile(config: ModelConfig) -> dict[str, str]:

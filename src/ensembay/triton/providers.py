@@ -7,6 +7,7 @@ from ensembay.errors import BuildError
 
 _CUDA, _TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
 _EXTRAS = {_CUDA: "gpu", _TENSORRT: "tensorrt"}
+_STRATEGIES = {"0": "kNextPowerOfTwo", "1": "kSameAsRequested"}
 
 
 def providers(
@@ -30,10 +31,22 @@ def providers(
     if "tensorrt" in on_gpu:
         chosen[_TENSORRT] = {"device_id": gpu, **dict(map(_tensorrt, on_gpu["tensorrt"].items()))}
     chosen[_CUDA] = {"device_id": gpu, **on_gpu.get("cuda", {})}
+    chosen[_CUDA] |= _arena(config.get("parameters", {}))
     for name in chosen:
         if name not in available:
             raise BuildError(f"there is no {name}; install ensembay's `{_EXTRAS[name]}` extra")
     return chosen
+
+
+def _arena(parameters: dict[str, Any]) -> dict[str, str]:
+    """NVIDIA's backend reads these from the model's parameters, which win over an accelerator's."""
+    names = ("gpu_mem_limit", "arena_extend_strategy")
+    found = {name: parameters[name]["string_value"] for name in names if name in parameters}
+    if strategy := found.get("arena_extend_strategy"):
+        if strategy not in _STRATEGIES:
+            raise BuildError(f"the parameter arena_extend_strategy is {strategy!r}; write 0 or 1")
+        found["arena_extend_strategy"] = _STRATEGIES[strategy]
+    return found
 
 
 def _tensorrt(setting: tuple[str, str]) -> tuple[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
+from ensembay.build.answers import compare_by_column
 from ensembay.build.graphs import BATCH, Graph, Shape, graft, rename
 from ensembay.triton.onnx_rules import signature_of
 from ensembay.yolo.facts import Head
@@ -15,6 +16,10 @@ from ensembay.yolo.network import FREE_SIDES, IMAGES, OUTPUT
 PIXELS, CANDIDATES = "pixels", "candidates"
 
 _RAW = "ensembay_raw"
+# The share of rows in which a column may differ between two right devices. Rounding decides
+# between classes that tie, and the order of an end-to-end head's rows, but not their scores.
+_TIES = [0, 0, 0, 0, 0, 0.03]
+_END_TO_END_TIES = [1, 1, 1, 1, 0.03, 1]
 
 
 def raw_form(network: onnx.ModelProto) -> onnx.ModelProto:
@@ -30,6 +35,7 @@ def raw_form(network: onnx.ModelProto) -> onnx.ModelProto:
     zero_or_nan = after.op("Reshape", after.op("MatMul", zeros, np.ones((3, 1))), [-1, 1, 1])
     shape: Shape = [BATCH, *signature.outputs[OUTPUT].shape[1:]]
     after.output(after.op("Add", _RAW, zero_or_nan), shape, name=OUTPUT)
+    compare_by_column(network, [0] * signature.outputs[OUTPUT].shape[-1])
     return graft(before, network, after)
 
 
@@ -50,6 +56,7 @@ def compact_form(network: onnx.ModelProto, head: Head | None) -> onnx.ModelProto
     rename(network.graph, {IMAGES: before.op("Div", planes, np.array(255.0))})
     candidates = _CANDIDATES[head](after) if head else OUTPUT
     after.output(candidates, [BATCH, rows if rows > 0 else "rows", 6], name=CANDIDATES)
+    compare_by_column(network, _END_TO_END_TIES if head == Head.END_TO_END else _TIES)
     return graft(before, network, after)
 
 

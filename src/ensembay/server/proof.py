@@ -1,0 +1,95 @@
+"""Send each network its known answers through the live server."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+
+from ensembay.client.connection import Connection
+from ensembay.errors import EnsembayError
+from ensembay.triton.config import Repository
+from ensembay.triton.known_answers import PARAMETER, KnownAnswers, read_answers
+
+TIMEOUT_S = 1800.0  # TensorRT may build an engine for the first request
+
+_MOST_BATCH_BYTES = 256 << 20
+_PAUSE_S = 0.05
+
+
+class Verdict(NamedTuple):
+    problem: str | None
+    worst: float  # the largest difference, as a share of its tolerance
+
+
+def prove(
+    server: Connection, config: ModelConfig, may_wait: Callable[[], bool] = lambda: False
+) -> Verdict | None:
+    """None if the network has no known answers. `may_wait` is asked when its queue is full.
+
+    A GPU picks its kernels by the size of a batch, so it also gets a full one. Triton cannot be
+    told which instance to use, so one is sent for each at the same time.
+    """
+    if (answers := read_answers(config)) is None:
+        return None
+
+    def attempt(rows: int | None) -> Verdict:
+        try:
+            answer = _infer(server, config.name, answers.request(config, rows), may_wait)
+        except EnsembayError as error:
+            return Verdict(str(error), np.inf)
+        worst, problem = answers.compare(config, answer, rows)
+        return Verdict(f"in a batch of {rows}, {problem}" if problem and rows else problem, worst)
+
+    verdicts = [attempt(None)]
+    if not verdicts[0].problem and (instances := _gpu_instances(config)):
+        with ThreadPoolExecutor(instances) as pool:
+            verdicts += pool.map(attempt, [_full_batch(answers, config)] * instances)
+    return max(verdicts, key=lambda verdict: (bool(verdict.problem), verdict.worst))
+
+
+def first_failure(url: str, models: Repository, is_running: Callable[[], bool]) -> str | None:
+    """Why the server at `url` must not be used, or None."""
+    give_up = time.monotonic() + TIMEOUT_S
+    if not (names := [name for name, model in models.items() if model.parameter(PARAMETER)]):
+        return None
+    with Connection(url, timeout=TIMEOUT_S, retry_for=0) as server:
+        for name in sorted(set(names).intersection(server.models())):
+            verdict = prove(
+                server, server.config(name), lambda: is_running() and time.monotonic() < give_up
+            )
+            if verdict and verdict.problem:
+                return (
+                    f"{name} fails its known answers, so nothing is served: {verdict.problem}; "
+                    "`ensembay verify` with the same options writes a report"
+                )
+    return None
+
+
+def _infer(
+    server: Connection, name: str, inputs: dict[str, np.ndarray], may_wait: Callable[[], bool]
+) -> dict[str, np.ndarray]:
+    while True:
+        try:
+            return server.infer(name, inputs)
+        except EnsembayError as error:
+            # After a restart, the clients that waited fill the queues.
+            if error.status != "UNAVAILABLE" or not may_wait():
+                raise
+            time.sleep(_PAUSE_S)
+
+
+def _gpu_instances(config: ModelConfig) -> int:
+    groups = [g for g in config.instance_group if g.kind == ModelInstanceGroup.KIND_GPU]
+    return sum(max(group.count, 1) * max(len(group.gpus), 1) for group in groups)
+
+
+def _full_batch(answers: KnownAnswers, config: ModelConfig) -> int | None:
+    if not config.max_batch_size:
+        return None
+    shapes = [tensor.shape for tensor in answers.inputs.values()]
+    shapes += [tensor.shape for tensor in answers.outputs.values()]
+    row_bytes = 4 * sum(int(np.prod(shape[1:])) for shape in shapes)
+    return max(min(config.max_batch_size, _MOST_BATCH_BYTES // row_bytes), 1)
