@@ -79,7 +79,8 @@ def test_only_huge_batches_on_a_cpu_go_without_the_arena():
 def test_cuda_is_true_fp32_and_never_the_cpu():
     config = as_triton_gives_it(fitted("yolo", device=Device.CUDA))
     assert config["instance_group"][0]["kind"] == "KIND_GPU"
-    assert providers(config, 1, [CUDA, CPU]) == {CUDA: {"device_id": 1, "use_tf32": "0"}}
+    settings = {"device_id": 1, "use_tf32": "0", "cudnn_conv_use_max_workspace": "0"}
+    assert providers(config, 1, [CUDA, CPU]) == {CUDA: settings}
     with pytest.raises(BuildError, match="`gpu` extra"):
         providers(config, 0, [CPU])
     with pytest.raises(BuildError, match="on the CPU"):
@@ -89,7 +90,7 @@ def test_cuda_is_true_fp32_and_never_the_cpu():
 def test_tensorrt_gets_a_cache_and_every_batch_size():
     config = as_triton_gives_it(fitted("yolo", device=Device.TENSORRT))
     settings = providers(config, 0, [TENSORRT, CUDA])[TENSORRT]
-    assert settings["trt_engine_cache_path"] == "/engines/yolo"
+    assert settings["trt_engine_cache_path"] == "/engines/yolo-fp32"
     assert settings["trt_profile_min_shapes"] == "images:1x3x640x640"
     assert settings["trt_profile_max_shapes"] == "images:8x3x640x640"
     assert settings["trt_fp16_enable"] is False

@@ -58,6 +58,7 @@ class BuildOptions:
     batch_size: int | None = None
     queue_delay: int | None = None  # microseconds
     max_queue: int | None = None  # requests; 0 is no bound
+    known_answers: bool = True  # whether they are stored, for the server to reproduce
     # The fields and settings that a flag asked for, unlike a default or an environment variable.
     # One that can have no effect is refused.
     given: frozenset[str] = frozenset()

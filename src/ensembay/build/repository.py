@@ -15,6 +15,7 @@ from ensembay.base.scratch import scratch_beside
 from ensembay.build import copies, effects, packages, weights
 from ensembay.build.constants import compile_constants
 from ensembay.build.devices import fit_to_machine
+from ensembay.build.finishing import finish_networks
 from ensembay.build.machine import available_cores
 from ensembay.build.networks import Networks
 from ensembay.build.options import BuildOptions, Precision
@@ -69,6 +70,7 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
                 network, precisions[name] = _at_precision(model, networks[name], options.precision)
                 (folder / name / "1").mkdir(exist_ok=True)
                 onnx.save(network, folder / name / "1" / "model.onnx")
+        finish_networks(chosen, folder, networks, precisions, options)
         effects.require_precision(chosen, options, precisions)
         packages.provide(options.source, chosen, folder)
         for name, model in (chosen | compile_constants(chosen, folder)).items():

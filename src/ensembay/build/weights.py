@@ -106,6 +106,11 @@ def halve(model: Model, network: onnx.ModelProto) -> onnx.ModelProto:
     return half
 
 
+def verify(model: Model, session: Session) -> None:
+    spec, converter = _read(model)
+    converter.verify(session, spec, exact=True)
+
+
 def fetch(relative: Path, url: str, checksum: str, licence: str, options: BuildOptions) -> Path:
     """A published file: from the user's weights folder if it is there, else from its URL."""
     if options.weights and (own := options.weights / relative).is_file():

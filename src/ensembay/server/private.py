@@ -37,6 +37,8 @@ def private_server(models: Sequence[str], options: BuildOptions) -> Iterator[str
     """Build and serve the named models, and restart Triton if it fails. Yields the gRPC address."""
     if options.max_queue is None:  # its one client paces itself, and a bound is slower
         options = replace(options, max_queue=0)
+    # On a CPU, the runtime that serves is the one on which the build has verified the networks.
+    options = replace(options, known_answers=options.device != Device.CPU)
     with run_folder() as folder:
         with writing(folder):
             repository = build(folder / "models", options, models).path

@@ -14,12 +14,12 @@ import psutil
 
 from ensembay.client.connection import is_ready
 from ensembay.errors import ServerError
-from ensembay.server import witness
+from ensembay.server import engine_folders, witness
 from ensembay.server.addresses import Addresses
 from ensembay.server.deaths import MemoryKills, ending, is_alive, signal_name, zombie_returncode
 from ensembay.server.launcher import Launcher
 from ensembay.server.triton_log import TritonLog
-from ensembay.triton.config import read_repository
+from ensembay.triton.config import Repository, read_repository
 
 _EXIT_TIMEOUT_S = 5
 _LOST_AFTER_S = 5  # a step that ends in good order is reaped at once
@@ -54,6 +54,8 @@ class TritonProcess:
         self.addresses = addresses
         self.log = log or TritonLog(repository)
         self.log.clear()
+        self.models = read_repository(repository)
+        engine_folders.prepare(self.models)
         self._extra_flags = " ".join(launcher.extra_flags)
         self._steps: list[_StepProcess] = []
         self._lost_since: dict[int, float] = {}
@@ -65,7 +67,7 @@ class TritonProcess:
         self._process = subprocess.Popen(
             [
                 *launcher.command,
-                *_flags(repository, addresses),
+                *_flags(repository, self.models, addresses),
                 f"--backend-config=python,shm-region-prefix-name={shm_prefix}",
                 *launcher.extra_flags,
             ],
@@ -202,12 +204,12 @@ def _step_processes(triton: int) -> list[_StepProcess]:
     return steps
 
 
-def _flags(repository: Path, addresses: Addresses) -> list[str]:
+def _flags(repository: Path, models: Repository, addresses: Addresses) -> list[str]:
     flags = [f"--model-repository={repository}", f"--exit-timeout-secs={_EXIT_TIMEOUT_S}"]
     for service, port in addresses.triton_ports.items():
         flags += [f"--{service}-address={addresses.host}", f"--{service}-port={port}"]
     # Auto-complete starts every Python model twice, so it stays off where it has nothing to add.
-    configs = [model.config for model in read_repository(repository).values()]
+    configs = [model.config for model in models.values()]
     if all(c.input and c.output and (c.backend or c.platform) for c in configs):
         flags.append("--disable-auto-complete-config")
     return flags

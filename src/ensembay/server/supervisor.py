@@ -9,6 +9,7 @@ from ensembay.errors import ServerError
 from ensembay.server.activity import StallWatch, stall_limit_s, wait_until_idle
 from ensembay.server.health import Probe
 from ensembay.server.process import TritonProcess
+from ensembay.server.proof import first_failure
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +32,16 @@ class Supervisor:
         self._launching = threading.Lock()
 
     def start(self) -> TritonProcess:
-        """Return when each probed pipeline has answered a real request."""
+        """Return when each network has given its known answers, and each probe has passed."""
         with self._launching:
             if self._ending.is_set():
                 raise ServerError("the server was stopped")
             self._triton = triton = self._launch()
         triton.wait_until_ready()
+        if failure := first_failure(triton.addresses.url("grpc"), triton.models, triton.is_running):
+            failure = triton.death() or triton.log.in_users_terms(failure)
+            triton.kill()
+            raise ServerError(failure)
         with self._connect(triton) as server:
             if problem := self._probe.problem(server):
                 raise ServerError(triton.death() or triton.log.in_users_terms(problem))
