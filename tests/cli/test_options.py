@@ -65,6 +65,8 @@ class Recorder:
         patch.setattr("ensembay.cli.servers.choose_engine", self._choose_engine)
         patch.setattr("ensembay.server.docker.subprocess.call", self._compose)
         patch.setattr("ensembay.cli.bench.measure", self._measure)
+        patch.setattr("ensembay.bench.verification.local.verify_here", self._verify_here)
+        patch.setattr("ensembay.bench.verification.findings.examine", self._examine)
         patch.setattr("shutil.disk_usage", functools.cache(shutil.disk_usage))  # `doctor` shows it
         self.outcome = functools.cache(self._outcome)
 
@@ -102,6 +104,13 @@ class Recorder:
     def _observe(self, repository, name, inputs, options):
         self.started.append((fingerprint(repository), name, repr(inputs)))
         return Trace(Span(name, inputs), inputs, "")
+
+    def _verify_here(self, options, models, seconds, *_):
+        self._built(models, options)
+        self.started.append(seconds)
+
+    def _examine(self, url, models, seconds, *_):
+        self.started.append((url, models, seconds))
 
     def _choose_engine(self, engine, device):
         local = choose_engine(Engine.LOCAL, device)

@@ -27,6 +27,7 @@ COMMANDS = {
     "detect": "{scene}",
     "evaluate": "{scene} --truth {truth}",
     "bench": "--model yolov5_detect --concurrency 1 --batch-size 1",
+    "verify": "--models starter_irt yolov5_detect",
 }
 
 SAMPLES = {
@@ -118,6 +119,7 @@ SAMPLES = {
     "serve --detector": "mine={other_yolo} --models mine",
     "build --detector": "mine={other_yolo} --models mine",
     "trace --save": "trace.npz",
+    "verify --detector": "mine={other_yolo} --models mine",
     "predict --output": "other.msp",
     "library --output": "other.msp",
     "calibrate --weights": "--model Prosit_2020_intensity_HCD | {weights}",

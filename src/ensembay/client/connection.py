@@ -130,6 +130,10 @@ class Connection:
             self._configs[model] = reply.config
         return self._configs[model]
 
+    def version(self) -> str:
+        """Triton's."""
+        return self._call(self._triton.get_server_metadata, _CONTROL_TIMEOUT_S).version
+
     def statistics(self) -> dict[str, ModelStatistics]:
         """Triton's own counts and times for each model, since it started."""
         reply = self._call(self._triton.get_inference_statistics, _CONTROL_TIMEOUT_S)

@@ -55,6 +55,17 @@ def _gpu(name: str, driver: str, memory: str, capability: str = "") -> Gpu:
     return Gpu(name, driver, memory, float(capability) if capability[:1].isdigit() else None)
 
 
+def memory_by_process() -> dict[int, int]:
+    """The bytes of GPU memory that each process holds, as far as the driver tells."""
+    query = "--query-compute-apps=pid,used_memory"
+    succeeded, text = ask("nvidia-smi", query, "--format=csv,noheader,nounits")
+    held: dict[int, int] = {}
+    for row in csv.reader(text.splitlines() if succeeded else (), skipinitialspace=True):
+        if len(row) == 2 and all(map(str.isdecimal, row)):
+            held[int(row[0])] = held.get(int(row[0]), 0) + (int(row[1]) << 20)
+    return held
+
+
 def why_not_runnable(tag: str, gpus: Sequence[Gpu]) -> str:
     """What keeps this image from using these GPUs. Empty if nothing does."""
     image = images.image(tag)

@@ -1,0 +1,1 @@
+"""What `ensembay verify` finds out about a server, and its report."""

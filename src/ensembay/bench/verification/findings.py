@@ -1,0 +1,128 @@
+"""Ask a running server for its networks' devices, their known answers and its speed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+
+from ensembay.bench.inputs import Workload, sampler
+from ensembay.bench.load import measure
+from ensembay.client.connection import Connection
+from ensembay.errors import EnsembayError, InputError
+from ensembay.server.engine_folders import ENGINE_PATH, tensorrt_settings
+from ensembay.server.proof import TIMEOUT_S, prove
+from ensembay.triton.config import needs
+
+UNKNOWN = "unknown"
+
+_BUSY_S = 60.0  # for which a full queue is tried again
+
+
+class Network(NamedTuple):
+    name: str
+    device: str
+    answers: str
+    passed: bool | None  # None if it has no known answers
+
+
+class Speed(NamedTuple):
+    model: str
+    load: str
+    result: str
+
+
+@dataclass
+class Findings:
+    facts: dict[str, str] = field(default_factory=dict)
+    networks: list[Network] = field(default_factory=list)
+    speeds: list[Speed] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # other than wrong answers
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.failures) or any(network.passed is False for network in self.networks)
+
+
+def examine(
+    url: str,
+    names: Sequence[str],
+    seconds: float,
+    workloads: Sequence[Workload],
+    findings: Findings,
+    is_here: bool = False,
+) -> None:
+    """Add to `findings`. No `names` are all models. `is_here` if the server's files are ours."""
+    with Connection(url, timeout=TIMEOUT_S, retry_for=_BUSY_S) as server:
+        findings.facts["Triton"] = server.version()
+        found = list(dict.fromkeys(names or server.models()))
+        for name in found:
+            found += [need for need in needs(server.config(name)) if need not in found]
+        configs = [server.config(name) for name in sorted(found)]
+        findings.networks += [_network(server, c, is_here) for c in configs if _is_network(c)]
+
+        inner = {need for config in configs for need in needs(config)}
+        for config in configs:
+            if config.name in names or config.name not in inner or _is_ensemble(config):
+                try:
+                    findings.speeds.append(_speed(server, config, seconds, workloads))
+                except EnsembayError as error:
+                    findings.speeds.append(Speed(config.name, "", f"{UNKNOWN}: {error}"))
+                    if not isinstance(error, InputError):  # it may only dislike made-up inputs
+                        findings.failures.append(f"{config.name} fails under load: {error}")
+
+
+def device_of(config: ModelConfig, is_here: bool) -> str:
+    """Triton reports the instances that it has made, with `KIND_AUTO` resolved."""
+    places = []
+    for group in config.instance_group:
+        if group.kind == ModelInstanceGroup.KIND_CPU:
+            places.append(f"{group.count} on the CPU")
+        elif group.kind == ModelInstanceGroup.KIND_GPU:
+            gpus = ", ".join(map(str, group.gpus))
+            places.append(f"{group.count} on GPU {gpus}{_provider(config, is_here)}")
+        else:
+            places.append(UNKNOWN)
+    return "; ".join(places) or UNKNOWN
+
+
+def _provider(config: ModelConfig, is_here: bool) -> str:
+    """ONNX Runtime leaves to CUDA, without a word, whatever TensorRT does not take."""
+    if "onnxruntime" not in config.backend + config.platform:
+        return ""
+    if (settings := tensorrt_settings(config)) is None:
+        return ", CUDA"
+    asked = f"TensorRT {settings.get('precision_mode', 'FP32')}"
+    if not (is_here and settings.get(ENGINE_PATH)):
+        return f", CUDA or {asked} (which of them is {UNKNOWN})"
+    engines = len(list(Path(settings[ENGINE_PATH]).glob("*.engine")))
+    return f", {asked} (engines: {engines})" if engines else f", CUDA ({asked} built no engine)"
+
+
+def _network(server: Connection, config: ModelConfig, is_here: bool) -> Network:
+    if (verdict := prove(server, config)) is None:
+        answers, passed = f"{UNKNOWN}: it has none", None
+    elif verdict.problem:
+        answers, passed = f"FAILED: {verdict.problem}", False
+    else:
+        answers, passed = f"passed, at {verdict.worst:.1%} of the tolerance", True
+    return Network(config.name, device_of(config, is_here), answers, passed)
+
+
+def _speed(
+    server: Connection, config: ModelConfig, seconds: float, workloads: Sequence[Workload]
+) -> Speed:
+    rows, clients = server.pace(config.name)
+    sample = sampler(config, (), workloads)
+    result = measure(server, config.name, sample, rows, clients, seconds)
+    rate = f"{result.rows_per_second:,.1f} rows/s, median {result.p50_ms:,.0f} ms"
+    return Speed(config.name, f"{clients} x {rows}", rate)
+
+
+def _is_ensemble(config: ModelConfig) -> bool:
+    return config.HasField("ensemble_scheduling")
+
+
+def _is_network(config: ModelConfig) -> bool:
+    return config.backend != "python" and not _is_ensemble(config)

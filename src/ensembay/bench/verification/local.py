@@ -1,0 +1,80 @@
+"""Verify a server that is started for the purpose. One that fails is reported, not refused."""
+
+import os
+import platform
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ensembay.base.scratch import writing
+from ensembay.bench.inputs import Workload
+from ensembay.bench.verification.findings import UNKNOWN, Findings, examine
+from ensembay.bench.verification.memory import Peaks, watching
+from ensembay.build.machine import available_cores
+from ensembay.build.options import BuildOptions, Device
+from ensembay.build.repository import build
+from ensembay.errors import BuildError, ServerError
+from ensembay.server.addresses import Addresses
+from ensembay.server.engine_folders import runtime_versions
+from ensembay.server.gpus import read_gpus
+from ensembay.server.installation import find_triton, is_native, run_folder
+from ensembay.server.process import TritonProcess
+from ensembay.server.triton_log import TritonLog
+from ensembay.triton import images
+
+
+def verify_here(
+    options: BuildOptions,
+    names: Sequence[str],
+    seconds: float,
+    workloads: Sequence[Workload],
+    findings: Findings,
+) -> None:
+    findings.facts |= _machine(options)
+    peaks, has_gpu = Peaks(), options.device != Device.CPU
+    if options.max_queue is None:  # a bound slows a client that paces itself
+        options = replace(options, max_queue=0)
+    try:
+        with run_folder() as folder, Addresses.reserved() as addresses:
+            launcher = find_triton(folder, options.device)
+            with writing(folder):
+                built = build(folder / "models", options, names)
+            if built.left_out:
+                lost = (line.removeprefix("left out ").partition(":")[0] for line in built.left_out)
+                findings.facts["Left out"] = ", ".join(lost)
+            log = TritonLog(built.path, options.source)
+            triton = TritonProcess(launcher, built.path, addresses, log)
+            try:
+                with watching(triton.pid, has_gpu, peaks):
+                    triton.wait_until_ready()
+                    examine(addresses.url("grpc"), names, seconds, workloads, findings, True)
+                findings.failures += filter(None, [triton.death()])
+            finally:
+                triton.kill()
+    except (BuildError, ServerError) as error:
+        findings.failures.append(str(error))
+    findings.facts["Peak memory"] = _size(peaks.host)
+    if has_gpu:
+        findings.facts["Peak GPU memory"] = _size(peaks.gpu)
+
+
+def _machine(options: BuildOptions) -> dict[str, str]:
+    found = read_gpus()
+    gpus = [
+        f"{gpu.name}, {gpu.memory}, driver {gpu.driver}, "
+        f"compute capability {gpu.compute_capability or UNKNOWN}"
+        for gpu in found.gpus
+    ]
+    if is_native():  # the packages here only build; the image has a runtime of its own
+        runtime = f"that of image {os.environ.get(images.TAG_VARIABLE) or UNKNOWN}"
+    else:
+        runtime = ", ".join(" ".join(package) for package in runtime_versions()) or UNKNOWN
+    return {
+        "Asked for": f"{options.device.value}, {options.precision.value}",
+        "System": f"{platform.platform()}, {available_cores()} cores",
+        "GPUs": "; ".join(gpus) or f"none found: {found.problem}",
+        "Runtime": runtime,
+    }
+
+
+def _size(count: int) -> str:
+    return f"{count >> 20:,} MiB, sampled" if count else UNKNOWN

@@ -1,0 +1,58 @@
+"""The `verify` command."""
+
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ensembay.base.files import require_writable, whole_file
+from ensembay.build.options import BuildOptions
+from ensembay.cli import options, terminal
+from ensembay.server.target import Target, needing_server_extra
+
+app = typer.Typer()
+
+
+@app.command()
+@options.with_build_options()
+def verify(
+    settings: BuildOptions,
+    source: options.Source = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save the report, as Markdown.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=0.1, help="Of load on each pipeline.")] = 2,
+    models: options.Models = None,
+    url: options.Url = None,
+) -> None:
+    """Prove every network's answers on its device, time it, and report. Exits with 1 on a fault."""
+    from ensembay.bench.verification.findings import UNKNOWN, Findings, examine
+    from ensembay.bench.verification.report import markdown
+    from ensembay.proteomics import workload as peptides
+    from ensembay.vision import workload as images
+
+    Target(url, settings)  # refuses build options for a running server
+    if report:
+        require_writable(report)
+    workloads = [peptides.sample_inputs, images.sample_inputs]
+    client = f"{version('ensembay')}, Python {platform.python_version()}"
+    findings = Findings({"ensembay (client)" if url else "ensembay": client})
+    if url:
+        examine(url, models or (), seconds, workloads, findings)
+        for name in ("GPUs", "Runtime", "Peak memory"):
+            findings.facts[name] = f"{UNKNOWN}: run `ensembay verify` on the server's machine"
+    else:
+        with needing_server_extra():
+            from ensembay.bench.verification.local import verify_here
+        verify_here(settings, models or (), seconds, workloads, findings)
+
+    text = markdown(findings, url)
+    terminal.out.print(text, end="")
+    if report:
+        with whole_file(report) as file:
+            file.write_text(text, "utf-8")
+        terminal.note(f"Saved {report}")
+    if findings.has_failed:
+        raise typer.Exit(1)
