@@ -29,7 +29,7 @@ from ensembay.triton.providers import providers
 from ensembay.yolo import wrappers
 from ensembay.yolo.facts import Head
 
-GPUS = [Device.CUDA, Device.TENSORRT]
+GPUS = [Device.CUDA, pytest.param(Device.TENSORRT, marks=pytest.mark.slow)]
 TIMSTOF = "Prosit_2023_intensity_timsTOF_core"
 STARTERS = ["starter_intensity_core", "starter_irt_core"]
 MIB = 1 << 20
