@@ -3,6 +3,7 @@
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -97,14 +98,15 @@ class TritonProcess:
     def wait_until_ready(self) -> None:
         """Return when every model is loaded. If one fails, stop Triton and raise the cause."""
         lost = None
+        url = self.addresses.url("grpc")
         while self.is_running() and not (lost := self._lost_step()):
             # Another server may answer at our address, so the ports must be this process's own.
-            if self._has_its_ports() and is_ready(self.addresses.url("grpc")):
+            if self._comes_to_listen(url) and self._has_its_ports() and is_ready(url):
                 self._steps = _step_processes(self.pid)
                 self.log.is_serving = True
                 return
             self._memory_kills.look()
-            time.sleep(0.05)
+            time.sleep(0.01)
         self.kill()
         cause = self.log.load_failures() or lost or self._signal()
         if not cause:
@@ -147,6 +149,17 @@ class TritonProcess:
                 self._reaper.communicate(b"\n")
         self._process.wait()
         self._reader.join(timeout=5)
+
+    def _comes_to_listen(self, url: str) -> bool:
+        """Wait a moment for the port. The other checks read /proc, which slows the steps' start."""
+        host, _, port = url.rpartition(":")
+        for _ in range(50):
+            with suppress(OSError), socket.create_connection((host, int(port)), timeout=1):
+                return True
+            if not self.is_running():
+                break
+            time.sleep(0.01)
+        return False
 
     def _has_its_ports(self) -> bool:
         wanted = {
