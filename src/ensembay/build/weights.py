@@ -91,6 +91,11 @@ def reads(model: Model, setting: str) -> bool:
     return model.has_weights_file and setting in getattr(_read(model)[1], "SETTINGS", [setting])
 
 
+def has_our_converter(model: Model) -> bool:
+    spec = _parse(origin(model)) | _parse(model.folder / WEIGHTS_FILE)
+    return str(spec.get("converter")).startswith("ensembay.")
+
+
 def halve(model: Model, network: onnx.ModelProto) -> onnx.ModelProto:
     """The graph in FP16, with its inputs and outputs as they are. BuildError if it then fails."""
     from onnxruntime.transformers.float16 import convert_float_to_float16

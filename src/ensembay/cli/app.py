@@ -2,30 +2,49 @@
 
 import signal
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from importlib.metadata import version
 from types import FrameType
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ensembay.cli import (
-    bench,
-    demo,
-    detect,
-    evaluate,
-    peptides,
-    repositories,
-    servers,
-    terminal,
-    tracing,
-    verify,
-)
+from ensembay.cli import startup, terminal
 from ensembay.cli.arguments import refuse_repeats, spread_models, spread_spectra
 from ensembay.errors import EnsembayError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for group in (demo, servers, repositories, tracing, peptides, detect, evaluate, bench, verify):
-    app.add_typer(group.app)
+# Each module with an `app`, and its commands. A run imports only the module of its own command.
+COMMANDS = {
+    "demo": ["demo"],
+    "servers": ["serve", "doctor"],
+    "repositories": ["build", "check", "export", "new"],
+    "tracing": ["trace"],
+    "peptides.predict": ["predict"],
+    "peptides.library": ["library"],
+    "peptides.calibrate": ["calibrate"],
+    "peptides.rescore": ["rescore"],
+    "peptides.plot": ["plot"],
+    "detect": ["detect"],
+    "evaluate": ["evaluate"],
+    "bench": ["bench"],
+    "verify": ["verify"],
+}
+
+
+def _app(modules: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for module in modules:
+        app.add_typer(import_module(f"ensembay.cli.{module}").app)
+    return app
+
+
+def __getattr__(name: str) -> typer.Typer:
+    """`app` has every command."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _app(COMMANDS)
 
 
 def _print_version(wanted: bool) -> None:
@@ -34,7 +53,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
@@ -47,10 +65,17 @@ def _exit_on_signal(number: int, frame: FrameType | None) -> None:
     sys.exit(128 + number)  # unwinds, so that servers stop and partial files are removed
 
 
-def run(arguments: list[str]) -> None:
+def _command_for(arguments: list[str]) -> Any:
+    """Help and a mistyped command need every module, and `--version` none."""
+    own = [module for module, names in COMMANDS.items() if set(arguments[:1]) & set(names)]
+    modules = [] if arguments == ["--version"] else own or list(COMMANDS)
+    return typer.main.get_command(_app(modules))
+
+
+def run(arguments: list[str], command: Any = None) -> None:
     """Run a command line. It ends in SystemExit."""
     terminal.show_log()
-    command, arguments = typer.main.get_command(app), spread_spectra(spread_models(arguments))
+    command, arguments = command or _command_for(arguments), spread_spectra(spread_models(arguments))
     try:
         refuse_repeats(command, arguments)
         command(arguments, prog_name="ensembay")
@@ -65,4 +90,7 @@ def run(arguments: list[str]) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, _exit_on_signal)
     signal.signal(signal.SIGTERM, _exit_on_signal)
-    run(sys.argv[1:])
+    arguments = sys.argv[1:]
+    with startup.importing("".join(arguments[:1])):
+        command = _command_for(arguments)
+    run(arguments, command)

@@ -2,15 +2,15 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ensembay.base.scratch import writing
+from ensembay.build import cache
 from ensembay.build.options import BuildOptions, Device
-from ensembay.build.repository import build
 from ensembay.client.connection import supervised
 from ensembay.errors import ServerError
 from ensembay.server import witness
@@ -24,38 +24,72 @@ from ensembay.server.triton_log import TritonLog
 _PORT_ATTEMPTS = 3
 _LOG_DELAY_S = 0.25  # a step's traceback reaches the log later than its error reaches the client
 
+Wait = Callable[[], tuple[Supervisor, TritonProcess]]
+
 
 @contextmanager
 def running(repository: Path, device: Device = Device.CPU) -> Iterator[TritonProcess]:
     """Serve a built repository on free loopback ports, with one Triton that is not restarted."""
-    with _started(repository, device) as (_, triton):
-        yield triton
+    with _launched(repository, device) as wait:
+        yield wait()[1]
 
 
 @contextmanager
 def private_server(models: Sequence[str], options: BuildOptions) -> Iterator[str]:
     """Build and serve the named models, and restart Triton if it fails. Yields the gRPC address."""
-    if options.max_queue is None:  # its one client paces itself, and a bound is slower
+    with _starting(models, options, may_build=True) as serving:
+        assert serving
+        with serving as url:
+            yield url
+
+
+def head_start(
+    models: Sequence[str], options: BuildOptions
+) -> AbstractContextManager[AbstractContextManager[str] | None]:
+    """Launch Triton without waiting for it, if the models need no build.
+
+    Yields None, or what stands for `private_server` within the block. Leaving it takes no time.
+    """
+    return _starting(models, options, may_build=False)
+
+
+@contextmanager
+def _starting(
+    models: Sequence[str], options: BuildOptions, may_build: bool
+) -> Iterator[AbstractContextManager[str] | None]:
+    if options.max_queue is None:  # its one client paces itself
         options = replace(options, max_queue=0)
     # On a CPU, the runtime that serves is the one on which the build has verified the networks.
     options = replace(options, known_answers=options.device != Device.CPU)
     with run_folder() as folder:
+        cached = cache.CachedBuild(repository := folder / "models", options, models)
+        if (messages := cached.restore()) is None and not may_build:
+            yield None
+            return
         with writing(folder):
-            repository = build(folder / "models", options, models).path
+            if messages is None:
+                cached.build()
             witness.install(repository)
-        with _started(repository, options.device, options.source) as (supervisor, triton):
-            url = triton.addresses.url("grpc")
-            watcher = threading.Thread(target=_watch, args=[supervisor], daemon=True)
-            watcher.start()
-            try:
-                with supervised(url, supervisor.restarts, triton.log.in_users_terms):
-                    yield url
-            except ServerError:
-                time.sleep(_LOG_DELAY_S)
-                raise
-            finally:
-                supervisor.kill()
-                watcher.join()
+        with _launched(repository, options.device, options.source) as wait:
+            yield _serving(wait, messages or ())
+
+
+@contextmanager
+def _serving(wait: Wait, build_messages: Sequence[cache.Message]) -> Iterator[str]:
+    cache.repeat(build_messages)
+    supervisor, triton = wait()
+    url = triton.addresses.url("grpc")
+    watcher = threading.Thread(target=_watch, args=[supervisor], daemon=True)
+    watcher.start()
+    try:
+        with supervised(url, supervisor.restarts, triton.log.in_users_terms):
+            yield url
+    except ServerError:
+        time.sleep(_LOG_DELAY_S)
+        raise
+    finally:
+        supervisor.kill()
+        watcher.join()
 
 
 def _watch(supervisor: Supervisor) -> None:
@@ -64,22 +98,27 @@ def _watch(supervisor: Supervisor) -> None:
 
 
 @contextmanager
-def _started(
-    repository: Path, device: Device, source: Path | None = None
-) -> Iterator[tuple[Supervisor, TritonProcess]]:
+def _launched(repository: Path, device: Device, source: Path | None = None) -> Iterator[Wait]:
+    """Triton loads its models while the block runs. Yields what waits for that."""
     with ExitStack() as stack:
         launcher = find_triton(stack.enter_context(run_folder()), device)
         log = TritonLog(repository, source)
-        for attempts_left in reversed(range(_PORT_ATTEMPTS)):
+
+        def launched() -> Supervisor:
             addresses = stack.enter_context(Addresses.reserved())
             launch = partial(TritonProcess, launcher, repository, addresses, log)
+            first = [launch()]
+            stack.callback(first[0].kill)
             # No probes: they would delay the start, and join the batches of the real work.
-            supervisor = Supervisor(launch, Probe({}))
+            supervisor = Supervisor(lambda: first.pop() if first else launch(), Probe({}))
             stack.callback(supervisor.kill)  # its only client is done, so there is no drain
-            try:
-                triton = supervisor.start()
-                break
-            except PortError:
-                if not attempts_left:
-                    raise
-        yield supervisor, triton
+            return supervisor
+
+        def wait(supervisor: Supervisor) -> tuple[Supervisor, TritonProcess]:
+            for _ in range(_PORT_ATTEMPTS - 1):
+                with suppress(PortError):
+                    return supervisor, supervisor.start()
+                supervisor = launched()
+            return supervisor, supervisor.start()
+
+        yield partial(wait, launched())

@@ -1,8 +1,8 @@
 """The server that a piece of work runs on: the one at a URL, or a private one."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -15,6 +15,10 @@ from ensembay.errors import EnsembayError, InputError, ServerError
 class Target:
     url: str | None = None
     options: BuildOptions = field(default_factory=BuildOptions)
+    # Servers that were launched ahead, by their models.
+    _ahead: dict[tuple[str, ...], AbstractContextManager[str] | None] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         if self.url and self.options.given:
@@ -35,15 +39,38 @@ class Target:
         return why_unavailable(model, self.options)
 
     @contextmanager
-    def serving(self, models: Sequence[str]) -> Iterator[str]:
-        """Yield a gRPC address. A private server holds only `models`, and stops afterwards."""
+    def serving(self, models: Sequence[str], *, is_small: bool = False) -> Iterator[str]:
+        """Yield a gRPC address. A private server holds only `models`, and stops afterwards.
+
+        A job `is_small` if it ends sooner with one instance of each network, which has every core.
+        """
         if self.url:
             yield self.url
             return
         with needing_server_extra():
             from ensembay.server.private import private_server
-        with private_server(models, self.options) as url:
+        options = self.options
+        if is_small and not (options.instances or options.threads):
+            options = replace(options, instances=1)
+        with self._ahead.pop(tuple(models), None) or private_server(models, options) as url:
             yield url
+
+    @contextmanager
+    def head_start(self, models: Sequence[str]) -> Iterator[None]:
+        """Let a private server load while the block reads its input, and later calls `serving`.
+
+        Models that need a build get no head start, so that bad input is still refused at once.
+        """
+        if self.url:
+            yield
+            return
+        with needing_server_extra():
+            from ensembay.server.private import head_start
+        with head_start(models, self.options) as self._ahead[tuple(models)]:
+            try:
+                yield
+            finally:
+                self._ahead.pop(tuple(models), None)
 
 
 @contextmanager

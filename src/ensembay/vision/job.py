@@ -21,6 +21,8 @@ from ensembay.yolo.boxes import MAX_DETECTIONS
 
 logger = logging.getLogger(__name__)
 
+_FEW_IMAGES = 8
+
 
 def detect_files(
     paths: Sequence[Path],
@@ -45,9 +47,10 @@ def detect_files(
     if settings.stride > 1 and not video:
         raise InputError("--stride passes over frames, but there is no video", fix="leave it out")
     labels = LabelFolder(settings.labels, images) if settings.labels else None
+    is_small = len(images.names) <= _FEW_IMAGES and not video and not settings.is_tiled
     with (
         _opened(output) as file,
-        target.serving([settings.model]) as url,
+        target.serving([settings.model], is_small=is_small) as url,
         DetectionClient(url) as client,
     ):
         class_names = client.class_names(settings.model)

@@ -1,0 +1,90 @@
+"""A digest of everything that goes into a build. Files count by their contents, not their dates."""
+
+import hashlib
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from ensembay.base.files import bundled_models, cache_home
+from ensembay.build import copies, weights
+from ensembay.build.machine import available_cores
+from ensembay.build.options import BuildOptions, Device
+from ensembay.triton import images
+from ensembay.triton.config import model_folders, pipelines, with_needs
+
+_PACKAGE = Path(__file__).parents[1]
+_MOST_BYTES = 512 << 20  # of files; with more, reading them all costs what a build does
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    digest: str
+    weights: frozenset[Path]  # the files and folders that the converters are given
+
+
+def fingerprint(options: BuildOptions, names: Sequence[str]) -> Fingerprint | None:
+    """None if that cannot be told without building. Nothing is downloaded."""
+    if options.device != Device.CPU:  # such a build also depends on the cards, and on their caches
+        return None
+    try:
+        return _fingerprint(options, names)
+    except Exception:  # the build meets the same mistake, and explains it better
+        return None
+
+
+def _fingerprint(options: BuildOptions, names: Sequence[str]) -> Fingerprint | None:
+    located: dict[str, Path] = {}
+    places = {_PACKAGE, bundled_models(), *model_folders(options.source)}
+    places |= set(filter(Path.is_file, options.source.iterdir()))
+    for models, own in copies.groups(replace(options, may_download=False)):
+        wanted = [name for name in names if name in models] if names else pipelines(models)
+        for name in with_needs(models, wanted):
+            if models[name].has_weights_file:
+                if not weights.has_our_converter(models[name]):  # another may read anything
+                    return None
+                located[name] = weights.locate(models[name], own)
+                places |= {located[name], weights.origin(models[name])}
+    files = sorted(set(_files(places)))
+    if sum(file.stat().st_size for file in files) > _MOST_BYTES:
+        return None
+    log = logging.getLogger("ensembay.build")
+    facts = {
+        "names": list(names),
+        "options": asdict(options) | {"given": sorted(options.given)},
+        "weights": located,
+        "files": {str(file): _contents(file) for file in files},
+        "machine": [available_cores(), _instruction_sets(), cache_home(), images.chosen_tag()],
+        "software": [sys.version, _installed_packages()],
+        "messages": [log.isEnabledFor(level) for level in (logging.INFO, logging.WARNING)],
+    }
+    text = json.dumps(facts, sort_keys=True, default=repr)
+    return Fingerprint(hashlib.sha256(text.encode()).hexdigest(), frozenset(located.values()))
+
+
+def _files(places: Iterable[Path]) -> Iterator[Path]:
+    """With the folders, as an empty one is a version of a model."""
+    for place in places:
+        yield place
+        for parent, folders, files in os.walk(place, followlinks=True):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            yield from (Path(parent, name) for name in (*folders, *files))
+
+
+def _contents(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+
+
+def _instruction_sets() -> str:
+    """They choose the kernels that gave the known answers, and a cluster shares one cache."""
+    with Path("/proc/cpuinfo").open() as lines:
+        return next((line for line in lines if line.startswith("flags")), "")
+
+
+def _installed_packages() -> list[str]:
+    """These names hold the versions. `importlib.metadata` would open a file for each."""
+    listed = (name for folder in filter(os.path.isdir, sys.path) for name in os.listdir(folder))  # noqa: PTH208
+    return sorted({name for name in listed if name.endswith((".dist-info", ".egg-info"))})

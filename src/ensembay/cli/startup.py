@@ -1,0 +1,33 @@
+"""Settings for a command's whole process, each of which shortens its start."""
+
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# They use Arrow, which imports pandas wherever it can, only to ask whether a list is a Series.
+_WITHOUT_PANDAS = ("predict", "library")
+
+
+class _NoPandas:
+    """Arrow's compiled `import` takes no notice of None in `sys.modules`."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(f"{__name__} keeps pandas out of this command", name=name)
+
+
+@contextmanager
+def importing(command: str) -> Iterator[None]:
+    """Wraps the import of a command's modules."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin while Triton loads
+    if command in _WITHOUT_PANDAS:
+        sys.meta_path.insert(0, _NoPandas)
+    gc.disable()  # imports make many objects that stay, and next to no garbage
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
