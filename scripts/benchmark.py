@@ -18,6 +18,7 @@ from benchmarks import (
     limit,
     peptides,
     rescoring,
+    startup,
 )
 from benchmarks.rounds import Setting
 
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "constants": constants.beside_input_and_bls,
     "library": library.client_alone,
     "rescore": rescoring.beside_prosit,
+    "startup": startup.beside_the_release,
 }
 
 
@@ -44,6 +46,7 @@ def main() -> None:
     parser.add_argument("--compomics", default="python", help="a Python with deeplc and im2deep")
     parser.add_argument("--ultralytics", default="python", metavar="PYTHON", help="that has it")
     parser.add_argument("--onnx", type=Path, help="a YOLOv8 or YOLO11 export, for `detect`")
+    parser.add_argument("--release", type=Path, help="the `ensembay` of release 02e91f6")
     parser.add_argument("--device", type=Device, default=Device.CPU)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--max-queue", type=int, default=0, help="256 is like `ensembay serve`")
@@ -62,6 +65,7 @@ def main() -> None:
                 given.compomics,
                 given.onnx,
                 given.ultralytics,
+                given.release,
             )
             BENCHMARKS[name](setting)
 

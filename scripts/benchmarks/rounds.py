@@ -24,6 +24,7 @@ class Setting:
     compomics: str = "python"
     onnx: Path | None = None
     ultralytics: str = "python"
+    release: Path | None = None
 
     @property
     def options(self) -> BuildOptions:
@@ -42,17 +43,20 @@ def rate(count: int, work: Callable[[], object]) -> float:
     return count / (time.perf_counter() - start)
 
 
-def compare(title: str, ours: Contender, peer: Contender, rounds: int) -> None:
+def compare(
+    title: str, ours: Contender, peer: Contender, rounds: int, as_time: bool = False
+) -> None:
     """Print the median ratio and its range. A first round warms both up and is not counted."""
     rates = []
     for seed in range(rounds + 1):
         order = (ours, peer) if seed % 2 else (peer, ours)
         measured = {contender: contender(seed) for contender in order}
         rates.append((measured[ours], measured[peer]))
-    our_rates, peer_rates = np.array(rates[1:]).T
-    ratios = our_rates / peer_rates
+    figures = np.array(rates[1:]).T
+    our_figures, peer_figures = 1 / figures if as_time else figures
+    ratios, shown = our_figures / peer_figures, "{:.2f} s" if as_time else "{:,.0f}/s"
     print(
         f"{title}: {np.median(ratios):.2f} x ({ratios.min():.2f}-{ratios.max():.2f}); "
-        f"{np.median(our_rates):,.0f}/s against {np.median(peer_rates):,.0f}/s",
+        f"{shown.format(np.median(our_figures))} against {shown.format(np.median(peer_figures))}",
         flush=True,
     )

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from ensembay.build.networks import why_unavailable
 from ensembay.build.options import BuildOptions
-from ensembay.build.repository import why_unavailable
 from support import DATA, ROOT
 from support.servers import Server
 

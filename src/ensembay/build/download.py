@@ -16,8 +16,6 @@ from types import SimpleNamespace
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from filelock import FileLock
-
 from ensembay.base.progress import transferring
 from ensembay.base.scratch import scratch_beside, writing
 from ensembay.errors import EnsembayError, WeightsUnavailableError
@@ -42,6 +40,10 @@ def download(url: str, checksum: str, target: Path, announcement: str = "") -> N
     Processes that want the same file wait for the first. `announcement` is logged if a transfer
     starts.
     """
+    if target.exists() and has_checksum(target, checksum):
+        return
+    from filelock import FileLock  # it imports asyncio
+
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(f".{target.name}.lock")):

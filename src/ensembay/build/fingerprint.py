@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import psutil
+
 from ensembay.base.files import bundled_models, cache_home
 from ensembay.build import copies, weights
 from ensembay.build.machine import available_cores
@@ -37,6 +39,11 @@ def fingerprint(options: BuildOptions, names: Sequence[str]) -> Fingerprint | No
 
 
 def _fingerprint(options: BuildOptions, names: Sequence[str]) -> Fingerprint | None:
+    packages = _installed_packages()
+    if _is_newer_than_us(packages):
+        return None
+    if (options.source / "requirements.txt").exists():  # its build also installs them
+        return None
     located: dict[str, Path] = {}
     places = {_PACKAGE, bundled_models(), *model_folders(options.source)}
     places |= set(filter(Path.is_file, options.source.iterdir()))
@@ -58,7 +65,7 @@ def _fingerprint(options: BuildOptions, names: Sequence[str]) -> Fingerprint | N
         "weights": located,
         "files": {str(file): _contents(file) for file in files},
         "machine": [available_cores(), _instruction_sets(), cache_home(), images.chosen_tag()],
-        "software": [sys.version, _installed_packages()],
+        "software": [sys.version, sorted({package.name for package in packages})],
         "messages": [log.isEnabledFor(level) for level in (logging.INFO, logging.WARNING)],
     }
     text = json.dumps(facts, sort_keys=True, default=repr)
@@ -84,7 +91,12 @@ def _instruction_sets() -> str:
         return next((line for line in lines if line.startswith("flags")), "")
 
 
-def _installed_packages() -> list[str]:
-    """These names hold the versions. `importlib.metadata` would open a file for each."""
-    listed = (name for folder in filter(os.path.isdir, sys.path) for name in os.listdir(folder))  # noqa: PTH208
-    return sorted({name for name in listed if name.endswith((".dist-info", ".egg-info"))})
+def _installed_packages() -> list[Path]:
+    """These folders' names hold the versions. `importlib.metadata` would open a file in each."""
+    return [package for folder in sys.path for package in Path(folder).glob("*.*-info")]
+
+
+def _is_newer_than_us(packages: Iterable[Path]) -> bool:
+    """A notebook goes on with the code that it has imported, whatever is installed since."""
+    began = psutil.Process().create_time()
+    return any(path.stat().st_ctime > began for path in (*packages, *_PACKAGE.rglob("*.py")))

@@ -1,14 +1,18 @@
 """Make the networks that pipelines need, so that one that fails costs only its own pipelines."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import onnx
-
-from ensembay.build import weights
+from ensembay.build import copies, weights
 from ensembay.build.options import BuildOptions
 from ensembay.errors import BuildError, WeightsUnavailableError
 from ensembay.triton.config import Model, Repository, with_needs
+
+if TYPE_CHECKING:
+    import onnx
 
 
 class Networks:
@@ -71,6 +75,16 @@ class Networks:
     def _was_chosen(self, model: Model) -> bool:
         """Whether a flag asked for this very network, so that leaving it out would ignore it."""
         return any(weights.reads(model, setting) for setting in self._options.given_settings)
+
+
+def why_unavailable(name: str, options: BuildOptions) -> WeightsUnavailableError | None:
+    """Fetch a model's weights. Returns None if they are all here, and otherwise the reason."""
+    groups = list(copies.groups(options))
+    try:
+        Networks(*next((group for group in groups if name in group[0]), groups[0])).locate(name)
+    except WeightsUnavailableError as error:
+        return error
+    return None
 
 
 def _one_line(error: BuildError) -> str:

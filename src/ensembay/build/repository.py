@@ -21,7 +21,7 @@ from ensembay.build.networks import Networks
 from ensembay.build.options import BuildOptions, Precision
 from ensembay.build.shapes import follow_network
 from ensembay.check.report import check
-from ensembay.errors import BuildError, InputError, WeightsUnavailableError
+from ensembay.errors import BuildError, InputError
 from ensembay.triton import constants, images
 from ensembay.triton.config import (
     CONFIG_FILE,
@@ -79,16 +79,6 @@ def build(output: Path, options: BuildOptions, names: Sequence[str] = ()) -> Bui
                 fit_to_machine(model, own, cores, cache_home() / "tensorrt")
                 (folder / name / CONFIG_FILE).write_text(config_text(model.config), "utf-8")
     return Built(output, served, left_out)
-
-
-def why_unavailable(name: str, options: BuildOptions) -> WeightsUnavailableError | None:
-    """Fetch a model's weights. Returns None if they are all here, and otherwise the reason."""
-    groups = list(copies.groups(options))
-    try:
-        Networks(*next((group for group in groups if name in group[0]), groups[0])).locate(name)
-    except WeightsUnavailableError as error:
-        return error
-    return None
 
 
 def _gather(

@@ -1,13 +1,13 @@
 """From a model's `weights.toml` to an ONNX graph that has proved itself."""
 
+from __future__ import annotations
+
 import copy
 import importlib
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import onnx
-import onnxruntime
 import tomli
 
 from ensembay.base.files import cache_home
@@ -17,7 +17,9 @@ from ensembay.build.options import BuildOptions
 from ensembay.check.plain_onnx import is_plain
 from ensembay.errors import BuildError, InputError, WeightsUnavailableError
 from ensembay.triton.config import WEIGHTS_FILE, Model
-from ensembay.triton.onnx_rules import signature_of
+
+if TYPE_CHECKING:  # a start with a cached build locates weights, and must not wait for ONNX
+    import onnx
 
 # A parsed weights.toml.
 Spec = dict[str, Any]
@@ -27,6 +29,10 @@ class Session:
     """A graph, run on the CPU."""
 
     def __init__(self, network: onnx.ModelProto) -> None:
+        import onnxruntime
+
+        from ensembay.triton.onnx_rules import signature_of
+
         self.signature = signature_of(network)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # errors come as exceptions
@@ -92,8 +98,7 @@ def reads(model: Model, setting: str) -> bool:
 
 
 def has_our_converter(model: Model) -> bool:
-    spec = _parse(origin(model)) | _parse(model.folder / WEIGHTS_FILE)
-    return str(spec.get("converter")).startswith("ensembay.")
+    return not is_converted(model) or str(_spec(model).get("converter")).startswith("ensembay.")
 
 
 def halve(model: Model, network: onnx.ModelProto) -> onnx.ModelProto:
@@ -159,7 +164,8 @@ def _read(model: Model) -> tuple[Spec, Converter]:
         from ensembay.build.published_onnx import PublishedOnnx  # it uses this module
 
         return spec, PublishedOnnx(model, spec)
-    released.add_module_aliases()
+    if not has_our_converter(model):
+        released.add_module_aliases()
     try:
         converter: Any = importlib.import_module(spec["converter"])
     except ImportError as error:

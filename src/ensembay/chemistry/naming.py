@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ensembay.base.words import suggestion
 from ensembay.chemistry.masses import AMINO_ACID_DA, HYDROGEN_DA, WATER_DA
-from ensembay.chemistry.unimod import C_TERM, N_TERM, Modification, unimod
+from ensembay.chemistry.unimod import C_TERM, N_TERM, Modification, numbered, unimod
 from ensembay.errors import InputError
 
 # What searches usually look for. A rounded mass means one of these sooner than one of the
@@ -102,10 +102,10 @@ def _suggestion(tag: str) -> str:
 
 def _by_name(text: str, place: Place) -> Modification | None:
     if number := _NUMBER.fullmatch(text):
-        return unimod().by_number.get(int(number[1]))
+        return numbered(int(number[1]))
     for name in (text := text.removeprefix("u:"), _SITE.sub("", text)):
         if numbers := _ALIAS_NUMBERS.get(name):
-            meanings = [unimod().by_number[number] for number in numbers]
+            meanings = list(filter(None, map(numbered, numbers)))
             fitting = [m for m in meanings if len(meanings) == 1 or place.allows(m)]
             return max(fitting, key=lambda m: is_usual(m, [place]), default=None)
         if found := unimod().by_name.get(name):

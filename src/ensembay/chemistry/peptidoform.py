@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensembay.chemistry.masses import AMINO_ACID_DA, PROTON_DA, WATER_DA
-from ensembay.chemistry.unimod import C_TERM, N_TERM, Modification, unimod
+from ensembay.chemistry.unimod import C_TERM, N_TERM, Modification, numbered
 from ensembay.errors import InputError
 
 _TAG = re.compile(r"\[([^\[\]]*)\]")
@@ -95,7 +95,7 @@ def from_tag(tag: str) -> Modification:
     """Invert `Modification.tag`."""
     if tag[0] in "+-":
         return Modification.of_mass(float(tag))
-    if modification := unimod().by_number.get(int(tag.removeprefix("UNIMOD:"))):
+    if modification := numbered(int(tag.removeprefix("UNIMOD:"))):
         return modification
     raise InputError(f"Unimod has no modification {tag}")
 

@@ -64,7 +64,7 @@ class FixedModifications:
     def __init__(self, texts: Iterable[str] = (), carbamidomethyl: bool = True) -> None:
         self.rules = list(dict.fromkeys(map(Rule.parse, texts)))
         if carbamidomethyl and not any("C" in r.residues and not r.end for r in self.rules):
-            self.rules.append(Rule.parse("Carbamidomethyl@C"))
+            self.rules.append(Rule.parse("UNIMOD:4@C"))
         for first, second in itertools.combinations(self.rules, 2):
             if _compete(first, second):
                 raise InputError(f"{first} and {second} are fixed on one site", fix="give one")

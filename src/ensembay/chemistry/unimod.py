@@ -53,6 +53,25 @@ class Unimod(NamedTuple):
     element_masses: Mapping[str, float]
 
 
+def _common(number: int, mass: float, name: str, sites: str, **atoms: int) -> Modification:
+    return Modification(number, mass, name, atoms, frozenset(sites.split(",")))
+
+
+# Most runs meet no others, and so are spared the quarter of a second that the tables take.
+_COMMON = {
+    4: _common(
+        4, 57.021463735000005, "Carbamidomethyl", "C,D,E,H,K,M,S,T,U,Y,N-term", O=1, N=1, C=2, H=3
+    ),
+    35: _common(
+        35, 15.99491463, "Oxidation", "C,D,E,F,H,I,K,L,M,N,P,Q,R,S,T,U,V,W,Y,C-term G", O=1
+    ),
+}
+
+
+def numbered(number: int) -> Modification | None:
+    return _COMMON.get(number) or unimod().by_number.get(number)
+
+
 @functools.cache
 def unimod() -> Unimod:
     spec = importlib.util.find_spec("psims")

@@ -1,16 +1,19 @@
 """The converter that the Prosit networks' `weights.toml` files name."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
 
 from ensembay.build.options import BuildOptions
 from ensembay.build.weights import Session, Spec, fetch
 from ensembay.errors import BuildError
-from ensembay.prosit import fragments, network, peptides
-from ensembay.prosit.checkpoint import read_variables
-from ensembay.prosit.layers import Layers
+from ensembay.prosit import fragments, peptides
+
+if TYPE_CHECKING:  # `locate` runs at every start, and does without ONNX
+    import onnx
 
 SETTINGS = ()
 
@@ -30,11 +33,17 @@ def locate(spec: Spec, options: BuildOptions) -> Path:
 
 
 def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
+    from ensembay.prosit import network
+    from ensembay.prosit.checkpoint import read_variables
+    from ensembay.prosit.layers import Layers
+
     write = network.irt_network if spec["predicts"] == "irt" else network.intensity_network
     return write(Layers(read_variables(path)), options.device)
 
 
 def verify(session: Session, spec: Spec, exact: bool) -> None:
+    from ensembay.prosit import network
+
     if not spec.get("answers"):
         raise BuildError("its weights.toml holds no known answers")
     for answer in spec["answers"]:

@@ -2,14 +2,15 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from ensembay.base.files import whole_file
 from ensembay.base.words import counted
-from ensembay.errors import InputError
+from ensembay.errors import EnsembayError, InputError
 from ensembay.proteomics import formats
 from ensembay.proteomics.calibration.fits import Calibration, Fits
 from ensembay.proteomics.calibration.wording import TITLES
@@ -21,6 +22,10 @@ from ensembay.proteomics.precursors import PrecursorSet
 from ensembay.server.target import Target
 
 _log = logging.getLogger(__name__)
+
+_FEW = 500  # precursors, for which a second instance would take longer to start than it saves
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,11 +87,28 @@ class LibraryJob:
         return doubts
 
     @contextmanager
+    def reading(self, items: Iterable[Item], many: int) -> Iterator[Iterator[Item]]:
+        """Yields the input. Once `many` items have come, the server starts beside the reading."""
+
+        def passed_on() -> Iterator[Item]:
+            for count, item in enumerate(items):
+                if count == many and not self.target.url:
+                    with suppress(EnsembayError):  # it is met again, after the input's own errors
+                        at_hand = Target(None, replace(self.target.options, may_download=False))
+                        names = replace(self, target=at_hand).models.names
+                        stack.enter_context(self.target.head_start(names))
+                yield item
+
+        with ExitStack() as stack:
+            yield passed_on()
+
+    @contextmanager
     def predicting(
         self, precursors: PrecursorSet, on_refusal: OnRefusal
     ) -> Iterator[Iterator[LibraryBatch]]:
         """Yields the batches, for as long as their server runs."""
-        with self.target.serving(self.models.names) as address, PeptideClient(address) as client:
+        serving = self.target.serving(self.models.names, is_small=len(precursors) <= _FEW)
+        with serving as address, PeptideClient(address) as client:
             if not client.takes_energy(self.models.intensity):
                 refuse_energy(self.energy_option, self.models.intensity)
                 _log.info("%s has one fixed collision energy.", self.models.intensity)

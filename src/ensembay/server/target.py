@@ -35,7 +35,7 @@ class Target:
                 is_served = model in server.models()
             return None if is_served else ServerError(f"{self.url} does not serve {model}")
         with needing_server_extra():
-            from ensembay.build.repository import why_unavailable
+            from ensembay.build.networks import why_unavailable
         return why_unavailable(model, self.options)
 
     @contextmanager

@@ -1,5 +1,6 @@
 """A folder of Triton models, parsed with Triton's own protobuf schema."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -160,9 +161,14 @@ def model_folders(repository: Path) -> list[Path]:
 def read_model(folder: Path) -> Model:
     """Read one model. Without a config file, Triton is left to auto-complete an empty one."""
     try:
-        return Model(folder, text_format.Parse(config_source(folder), ModelConfig()))
+        return Model(folder, ModelConfig.FromString(_parsed(config_source(folder))))
     except text_format.ParseError as error:
         raise BuildError(f"{folder / CONFIG_FILE}:{error}") from error
+
+
+@functools.lru_cache(maxsize=256)  # the parser is slow, and one command asks several times
+def _parsed(text: str) -> bytes:
+    return text_format.Parse(text, ModelConfig()).SerializeToString()
 
 
 def config_source(folder: Path) -> str:

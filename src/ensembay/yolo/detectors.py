@@ -1,28 +1,33 @@
 """The converter of `yolo_compact`, which takes every kind of detector."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
 
 from ensembay.build.options import BuildOptions
 from ensembay.build.weights import Session, Spec
 from ensembay.errors import BuildError
-from ensembay.yolo import weights
+from ensembay.yolo import files
 from ensembay.yolo.facts import DEFAULT_SIZE, Head
-from ensembay.yolo.head import CONFIDENCE
-from ensembay.yolo.wrappers import PIXELS
 
-SETTINGS = (*weights.SETTINGS, "detector", "head", "rectangle")
+if TYPE_CHECKING:  # `locate` runs at every start, and does without ONNX
+    import onnx
+
+SETTINGS = (*files.SETTINGS, "detector", "head", "rectangle")
 
 
 def locate(spec: Spec, options: BuildOptions) -> Path:
     if name := options.settings.get("detector"):
-        return weights.file_of(name, "--detector", spec, options)
-    return weights.locate(spec, options)
+        return files.file_of(name, "--detector", spec, options)
+    return files.locate(spec, options)
 
 
 def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
+    from ensembay.yolo import weights
+
     head = options.settings.get("head")
     return weights.served_graph(
         path,
@@ -36,6 +41,9 @@ def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
 
 def verify(session: Session, spec: Spec, exact: bool) -> None:
     """A trial inference. Reading an export has shown already that it may be batched."""
+    from ensembay.yolo.head import CONFIDENCE
+    from ensembay.yolo.wrappers import PIXELS
+
     sides = [side if side > 0 else DEFAULT_SIZE for side in session.signature.inputs[PIXELS].shape]
     pixels = np.random.default_rng(0).integers(0, 256, [1, *sides[1:]], np.uint8)
     if not np.isfinite(session({PIXELS: pixels, CONFIDENCE: np.zeros((1, 1), np.float32)})).all():

@@ -1,6 +1,5 @@
 """The converter of YOLOv5 under its own names, and what it shares with `detectors`."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,40 +7,17 @@ import numpy as np
 import onnx
 
 from ensembay.build.options import BuildOptions, Device
-from ensembay.build.weights import Session, Spec, fetch
-from ensembay.errors import BuildError, InputError
+from ensembay.build.weights import Session, Spec
+from ensembay.errors import BuildError
 from ensembay.triton.onnx_rules import signature_of
-from ensembay.yolo import coco, head, wrappers
+from ensembay.yolo import coco, files, head, wrappers
 from ensembay.yolo.checkpoint import read_checkpoint
 from ensembay.yolo.cropping import crop_box_branches
 from ensembay.yolo.exports import Export, read_export
 from ensembay.yolo.facts import DEFAULT_SIZE, Facts, Head
 from ensembay.yolo.network import OUTPUT, write_network
 
-SETTINGS = ("yolo", "image_size")
-
-
-def locate(spec: Spec, options: BuildOptions) -> Path:
-    name = (
-        options.settings.get("yolo")
-        or os.environ.get("ENSEMBAY_YOLO")
-        or _default_release(spec, options)
-    )
-    return file_of(name, "--yolo", spec, options)
-
-
-def file_of(name: str, flag: str, spec: Spec, options: BuildOptions) -> Path:
-    """`name` is a user's file or a release."""
-    if (own := Path(name).expanduser()).suffix.lower() in (".pt", ".onnx") and own.is_file():
-        return own
-    release = name.lower().removesuffix(".pt")
-    release = release if len(release) > 1 else f"yolov5{release}"
-    if release not in spec["checksums"]:
-        releases = ", ".join(spec["checksums"])
-        raise InputError(f"{flag} {name} is neither a .pt or .onnx file nor one of {releases}")
-    file = f"{release}.pt"
-    checksum = spec["checksums"][release]
-    return fetch(Path(file), spec["url"] + file, checksum, spec["licence"], options)
+SETTINGS, locate = files.SETTINGS, files.locate
 
 
 def convert(path: Path, spec: Spec, options: BuildOptions) -> onnx.ModelProto:
@@ -111,12 +87,6 @@ def verify(session: Session, spec: Spec, exact: bool) -> None:
         raise BuildError("a trial inference gives NaN or infinity; did its training diverge?")
     if len(together) != 2 or not np.allclose(together[1:, :, :5], alone[:, :, :5], 1e-2, 1e-2):
         raise BuildError("it cannot run a batch", fix="export it with a dynamic batch")
-
-
-def _default_release(spec: Spec, options: BuildOptions) -> str:
-    folder = options.weights
-    here = [name for name in spec["defaults"] if folder and (folder / f"{name}.pt").is_file()]
-    return (here or spec["defaults"])[0]
 
 
 def _class_names(names: Any, count: int | None) -> dict[int, str]:

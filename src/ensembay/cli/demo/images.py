@@ -16,7 +16,7 @@ def show(target: Target, folder: Path) -> None:
     if reason := target.why_unavailable(DETECT_MODEL):
         terminal.warn(f"skipped the detection demo: {reason}")
         return
-    with target.serving([DETECT_MODEL]) as url, DetectionClient(url) as client:
+    with target.serving([DETECT_MODEL], is_small=True) as url, DetectionClient(url) as client:
         found = client.detect(PHOTO)
 
     table = Table(

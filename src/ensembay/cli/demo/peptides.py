@@ -24,7 +24,7 @@ def show(target: Target, folder: Path) -> None:
 
     models = choose_models(target)
     sequences, charges = list(_PRECURSORS), list(_PRECURSORS.values())
-    with target.serving(models.names) as url, PeptideClient(url) as client:
+    with target.serving(models.names, is_small=True) as url, PeptideClient(url) as client:
         spectra = client.spectra(sequences, charges, _ENERGY, model=models.intensity)
         times = client.irt(sequences, model=models.irt)
 

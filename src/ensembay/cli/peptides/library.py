@@ -114,8 +114,8 @@ def library(
         raise InputError("--max-variable-mods counts those that --variable-mod names")
     energy = job.calibrated_energy or parse_energy(collision_energy)
     with terminal.progress_bar() as bar:
-        proteins = bar.track(read_proteins(fasta), description="proteins digested")
-        found = digest(proteins, digestion, energy)
+        proteins = context.with_resource(job.reading(read_proteins(fasta), many=100))
+        found = digest(bar.track(proteins, description="proteins digested"), digestion, energy)
     _tell_what_is_left(found)
     if not found.precursors:
         raise InputError(f"{fasta} gives no peptide within the limits on length and m/z")

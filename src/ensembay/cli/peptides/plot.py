@@ -80,7 +80,7 @@ def plot(
     name, notice = choose_model(target, model, DEFAULT_INTENSITY_MODEL)
     if notice:
         terminal.note(notice)
-    with target.serving([name]) as address, PeptideClient(address) as client:
+    with target.serving([name], is_small=True) as address, PeptideClient(address) as client:
         if not client.takes_energy(name):
             refuse_energy(shared.energy_option(context), name)
         one = Precursors.of([peptide], [charge])
