@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.instant import instant_server
 from benchmarks.rounds import Setting, compare, rate
 from ensembay import PeptideClient
+from ensembay.base.concurrency import in_order
 from ensembay.bench.inputs import sampler
 from ensembay.bench.load import measure
 from ensembay.build.repository import build
@@ -25,12 +26,14 @@ MODEL = "Prosit_2023_intensity_timsTOF"
 
 # Each peptide's (charge, energy) pairs, and the rows of a round.
 _DISTINCT = [(2, 30)]
+_CHARGES = [(2, 30), (3, 30)]
 _WORK = {
     "distinct peptides": (_DISTINCT, 4000),
-    "each peptide at charges 2 and 3": ([(2, 30), (3, 30)], 6000),
+    "each peptide at charges 2 and 3": (_CHARGES, 6000),
     "each precursor at 20 energies": ([(2, energy) for energy in range(20, 40)], 8000),
 }
 _INSTANT_ROWS = 200_000
+_BURST_REQUESTS, _BURST_ROWS = 4, 500
 
 Pairs = Sequence[tuple[int, int]]
 
@@ -42,6 +45,9 @@ def beside_tensorflow(setting: Setting) -> None:
             for title, work in _WORK.items():
                 ours = functools.partial(_our_rate, client, MODEL, *work)
                 compare(title, ours, functools.partial(peer, *work), setting.rounds)
+            burst = functools.partial(peer, _CHARGES, _BURST_REQUESTS * _BURST_ROWS)
+            title = f"{_BURST_REQUESTS} requests of {_BURST_ROWS} rows at once, at charges 2 and 3"
+            compare(title, functools.partial(_burst_rate, client), burst, setting.rounds)
         with instant_server(setting) as url, PeptideClient(url) as client:
             compare(
                 "our steps around a network that does nothing",
@@ -82,6 +88,23 @@ def _our_rate(client: PeptideClient, model: str, pairs: Pairs, rows: int, seed: 
     sequences, charges, energies = _precursors(pairs, rows, seed)
     texts = [sequence.decode() for sequence in sequences]
     return rate(rows, lambda: client.spectra(texts, charges, energies, model=model))
+
+
+def _burst_rate(client: Connection, seed: int) -> float:
+    """As a client of Koina sends them: with no regard for the server's pace."""
+    sequences, charges, energies = _precursors(_CHARGES, _BURST_REQUESTS * _BURST_ROWS, seed)
+    columns = {
+        "peptide_sequences": sequences.astype(object),
+        "precursor_charges": charges.astype(np.int32),
+        "collision_energies": energies.astype(np.float32),
+    }
+
+    def send(start: int) -> None:
+        request = {name: x[start : start + _BURST_ROWS, None] for name, x in columns.items()}
+        client.infer(MODEL, request, ["intensities", "mz"])
+
+    starts = range(0, len(sequences), _BURST_ROWS)
+    return rate(len(sequences), lambda: list(in_order(send, starts, _BURST_REQUESTS)))
 
 
 def _peer_rate(peer: subprocess.Popen, file: Path, pairs: Pairs, rows: int, seed: int) -> float:

@@ -18,6 +18,7 @@ from pathlib import Path
 from ensembay.base.files import cache_home, whole_file
 from ensembay.build.fingerprint import Fingerprint, fingerprint
 from ensembay.build.options import BuildOptions
+from ensembay.errors import InputError
 
 _MOST_BYTES = 1 << 30
 _MOST_ENTRIES = 32
@@ -58,7 +59,7 @@ class CachedBuild:
         if not inputs or built.left_out or any(map(_points_to_other_files, inputs.weights)):
             return
         if fingerprint(self._options, self._names) == inputs:  # or a file was saved meanwhile
-            with suppress(OSError):
+            with suppress(OSError, InputError):
                 _store(self._output, _entry(inputs), messages)
                 _remove_least_recent(_entry(inputs).parent)
 
