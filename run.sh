@@ -75,6 +75,9 @@ install() {
   [[ -x $venv/bin/python ]] || create_environment "$uv"
   (cd "$root" && "$uv" pip install --quiet --python "$venv/bin/python" \
     --constraint requirements.lock --editable ".[$extra]")
+  # Compile what a command imports, even where Python is told not to. All of the packages would
+  # take a minute. If this fails, so will the command, which then says why.
+  env -u PYTHONDONTWRITEBYTECODE "$venv/bin/ensembay" --help >/dev/null 2>&1 || true
   echo "$wanted" >"$venv/.$extra"
 }
 

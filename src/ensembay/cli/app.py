@@ -18,7 +18,7 @@ from ensembay.errors import EnsembayError
 COMMANDS = {
     "demo": ["demo"],
     "servers": ["serve", "doctor"],
-    "repositories": ["build", "check", "export", "new"],
+    "repositories": ["new", "build", "check", "install-requirements", "export"],
     "tracing": ["trace"],
     "peptides.predict": ["predict"],
     "peptides.library": ["library"],
@@ -75,7 +75,10 @@ def _command_for(arguments: list[str]) -> Any:
 def run(arguments: list[str], command: Any = None) -> None:
     """Run a command line. It ends in SystemExit."""
     terminal.show_log()
-    command, arguments = command or _command_for(arguments), spread_spectra(spread_models(arguments))
+    command, arguments = (
+        command or _command_for(arguments),
+        spread_spectra(spread_models(arguments)),
+    )
     try:
         refuse_repeats(command, arguments)
         command(arguments, prog_name="ensembay")

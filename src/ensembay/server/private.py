@@ -19,6 +19,7 @@ from ensembay.server.health import Probe
 from ensembay.server.installation import find_triton, run_folder
 from ensembay.server.process import TritonProcess
 from ensembay.server.supervisor import Supervisor
+from ensembay.server.target import needing_server_extra
 from ensembay.server.triton_log import TritonLog
 
 _PORT_ATTEMPTS = 3
@@ -66,7 +67,7 @@ def _starting(
         if (messages := cached.restore()) is None and not may_build:
             yield None
             return
-        with writing(folder):
+        with writing(folder), needing_server_extra():
             if messages is None:
                 cached.build()
             witness.install(repository)
