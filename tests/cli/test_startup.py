@@ -64,7 +64,7 @@ def test_a_second_prediction_builds_nothing_and_writes_the_same(tmp_path):
 
 
 def test_detect_loads_nothing_for_videos_or_peptides(server, tmp_path):
-    (photo := tmp_path / "a.png").write_bytes(encoded(scene([])))
+    (photo := tmp_path / "a.png").write_bytes(encoded(scene({})))
     packages = loaded("detect", photo, "--url", server.grpc)
     assert "PIL" in packages
     assert packages & {*HEAVY, "pyarrow", "Unimod"} == set()
