@@ -20,6 +20,7 @@ from ensembay.server.addresses import Addresses
 from ensembay.server.deaths import MemoryKills, ending, is_alive, signal_name, zombie_returncode
 from ensembay.server.launcher import Launcher
 from ensembay.server.triton_log import TritonLog
+from ensembay.server.wakeups import let_wakers_finish
 from ensembay.triton.config import Repository, read_repository
 
 _EXIT_TIMEOUT_S = 5
@@ -103,6 +104,7 @@ class TritonProcess:
             # Another server may answer at our address, so the ports must be this process's own.
             if self._comes_to_listen(url) and self._has_its_ports() and is_ready(url):
                 self._steps = _step_processes(self.pid)
+                let_wakers_finish(self.pid, self.models)
                 self.log.is_serving = True
                 return
             self._memory_kills.look()
