@@ -74,6 +74,7 @@ def test_every_option_counts(options, tmp_path):
         "source": shutil.copytree(options.source, tmp_path / "other"),
         "weights": tmp_path,
         "may_download": False,
+        "known_answers": False,
         "settings": {"side": 1},
         "copies": [Copy("twin", {"starter_irt": "twin"}, {"side": 1})],
         "constants": ["echo.k=1"],

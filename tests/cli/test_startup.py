@@ -82,7 +82,8 @@ def test_a_long_input_is_read_while_a_cached_server_starts(tmp_path, monkeypatch
     with job.reading(range(9), many=5) as rows:
         assert list(rows) == list(range(9))
         assert not started()  # a build would delay a refusal
-    CachedBuild(tmp_path / "built", BuildOptions(max_queue=0), job.models.names).build()
+    private = BuildOptions(max_queue=0, known_answers=False)
+    CachedBuild(tmp_path / "built", private, job.models.names).build()
 
     with job.reading(range(9), many=5) as rows:
         assert [bool(started()) for _ in rows] == [False] * 5 + [True] * 4
