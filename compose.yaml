@@ -3,6 +3,7 @@
 # docker compose --profile monitoring up     Prometheus and Grafana as well
 #
 # Without a GPU, add: -f compose.yaml -f deploy/compose.cpu.yaml
+# For your own pipeline's image, add: -f compose.yaml -f deploy/compose.image.yaml
 # docs/deployment.md lists the variables.
 name: ensembay
 
@@ -17,13 +18,14 @@ x-server: &server
       BASE_IMAGE: ${BASE_IMAGE:-nvcr.io/nvidia/tritonserver:${TRITON_TAG:-26.08}-py3}
   environment:
     ENSEMBAY_DEVICE: ${ENSEMBAY_DEVICE:-cuda}
+    ENSEMBAY_MODELS: ${ENSEMBAY_MODELS:-} # only these, with spaces or commas between them
     ENSEMBAY_OFFLINE: ${ENSEMBAY_OFFLINE:-}
     ENSEMBAY_YOLO: ${ENSEMBAY_YOLO:-}
     ENSEMBAY_DETECTOR: ${ENSEMBAY_DETECTOR:-} # NAME=/weights/FILE, with spaces between several
     ENSEMBAY_HEAD: ${ENSEMBAY_HEAD:-}
     ENSEMBAY_RECTANGLE: ${ENSEMBAY_RECTANGLE:-}
   volumes:
-    - cache:/var/cache/ensembay # downloaded weights and TensorRT engines
+    - cache:/var/cache/ensembay # ENSEMBAY_HOME: downloaded weights and TensorRT engines
     - ${ENSEMBAY_WEIGHTS:-weights}:/weights:ro # your own folder, searched before any download
   shm_size: 2gb # tensors reach Python steps through it, and Docker's 64 MB fit no YOLO batch
   init: true

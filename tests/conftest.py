@@ -7,7 +7,7 @@ from support import DATA
 from support.images import write_colour_detector
 from support.servers import Server
 
-pytest_plugins = ["support.running", "support.modified"]
+pytest_plugins = ["support.running", "support.modified", "support.docker_engine"]
 
 settings.register_profile(
     "seeded",
@@ -25,7 +25,8 @@ def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("WEIGHTS", "YOLO", "DEVICE", "TRITONSERVER", "DETECTOR", "HEAD", "RECTANGLE"):
             patch.delenv(f"ENSEMBAY_{name}", raising=False)
-        patch.delenv("TRITON_TAG", raising=False)
+        for name in ("TRITON_TAG", "ENSEMBAY_SOURCE", "ENSEMBAY_MODELS"):
+            patch.delenv(name, raising=False)
         patch.setenv("ENSEMBAY_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("ENSEMBAY_OFFLINE", "1")
         patch.setenv("COLUMNS", "200")

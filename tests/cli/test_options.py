@@ -25,6 +25,7 @@ from support.servers import Server, free_ports, http, port_flags
 from ensembay.bench.load import Measurement
 from ensembay.build.repository import build
 from ensembay.cli import app as cli
+from ensembay.server.docker import Docker
 from ensembay.server.engines import Choice, Engine, choose_engine
 from ensembay.server.traces import Span, Trace
 
@@ -63,7 +64,8 @@ class Recorder:
         patch.setattr("ensembay.server.serve.serve", self._serve)
         patch.setattr("ensembay.server.tracing.observe", self._observe)
         patch.setattr("ensembay.cli.servers.choose_engine", self._choose_engine)
-        patch.setattr("ensembay.server.docker.subprocess.call", self._compose)
+        patch.setattr("ensembay.server.docker.subprocess.call", self._docker)
+        patch.setattr("ensembay.server.docker.read_docker", Docker)
         patch.setattr("ensembay.cli.bench.measure", self._measure)
         patch.setattr("ensembay.bench.verification.local.verify_here", self._verify_here)
         patch.setattr("ensembay.bench.verification.findings.examine", self._examine)
@@ -116,7 +118,10 @@ class Recorder:
         local = choose_engine(Engine.LOCAL, device)
         return Choice(local.device, "26.08", "") if engine == Engine.DOCKER else local
 
-    def _compose(self, command, cwd, env):
+    def _docker(self, command, cwd, env=None):
+        if command[1] == "build":
+            self.started.append(command)
+            return 0
         override = next(word for word in command if word.endswith(".json")).partition("=")[2]
         self.started.append(
             (json.loads(Path(override).read_text()), env.items() - os.environ.items())

@@ -15,7 +15,7 @@ from ensembay.triton import images
 CHART = ROOT / "deploy/helm/ensembay"
 EVERYTHING = (
     "autoscaling.enabled=true,weights.existingClaim=mine,service.headless=true,device=tensorrt,"
-    "gpus=2,models={yolov5_detect},extraArgs={--yolo=yolov5m},env.ENSEMBAY_OFFLINE=1,"
+    "runtimeClassName=nvidia,gpus=2,models={yolov5_detect},extraArgs={--yolo=yolov5m},env.ENSEMBAY_OFFLINE=1,"
     "detectors.falls=falls/best.onnx,detectors.bolts=/opt/bolts.onnx"
 )
 
@@ -49,6 +49,15 @@ def test_detectors_come_from_the_claim_or_the_image():
     assert wanted <= set(container["args"])
     done = run("helm", "template", CHART, "--set", "detectors.falls=best.onnx", status=1)
     assert "set weights.existingClaim" in done.stderr
+
+
+@needs_helm
+def test_a_runtime_class_is_named_only_if_given():
+    assert (
+        rendered(EVERYTHING)["Deployment"]["spec"]["template"]["spec"]["runtimeClassName"]
+        == "nvidia"
+    )
+    assert "runtimeClassName" not in rendered("gpus=1")["Deployment"]["spec"]["template"]["spec"]
 
 
 @needs_helm

@@ -46,7 +46,6 @@ setup_file() {
 
 teardown_file() {
   compose --profile replicas down --volumes --timeout 0
-  docker image rm "ensembay:$TRITON_TAG" "$BASE_IMAGE"
 }
 
 teardown() {

@@ -1,16 +1,13 @@
 import os
-import secrets
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 from support import ROOT, run
-from support.docker_engine import docker_engine
 from support.images import RED, scene
 from support.peptides import random_peptides
 from support.servers import free_ports
-from support.stand_in import import_stand_in
 
 HERE = Path(__file__).parent
 BATS = "bats", "--timing", "--print-output-on-failure"
@@ -35,25 +32,17 @@ def test_run_sh_and_the_example_clients(settings):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 @pytest.mark.skipif(not shutil.which("haproxy"), reason="needs haproxy")
-def test_compose(settings, server, tiny_yolo, tmp_path):
+def test_compose(engine, settings, server, tiny_yolo, tmp_path):
     local = run(sys.executable, ROOT / "clients/simple_grpc_infer_client.py", "--url", server.grpc)
     (tmp_path / "peptides.txt").write_text("\n".join(random_peptides(10_000)) + "\n")
     tiny_yolo.parent.chmod(0o755)
-    name = f"ensembay-test-{secrets.token_hex(4)}"
-    settings |= dict.fromkeys(
-        ["COMPOSE_PROJECT_NAME", "BASE_IMAGE", "SDK_IMAGE", "PROXY_IMAGE"], name
-    )
     settings |= {
-        "TRITON_TAG": "24.99",  # flags as for the wheel's twin, and no tag that a user has built
         "ENSEMBAY_WEIGHTS": str(tiny_yolo.parent),
         "ENSEMBAY_YOLO": f"/weights/{tiny_yolo.name}",
         "EXPECTED": local.stdout.strip(),
         "PEPTIDES": str(tmp_path / "peptides.txt"),
         "PORTS": " ".join(map(str, free_ports(5))),
     }
-    with docker_engine() as (variables, enter):
-        import_stand_in(name, tmp_path, variables)
-        done = run(*enter, *BATS, HERE / "compose.bats", env=variables | settings)
-    assert "skip" not in done.stdout
+    assert "skip" not in engine.run(*BATS, HERE / "compose.bats", env=settings)

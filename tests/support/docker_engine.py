@@ -1,4 +1,4 @@
-"""A real Docker engine for the tests: a private one if we may start it, else the user's."""
+"""A pytest plugin with a real Docker engine: a private one if we may start it, else the user's."""
 
 import os
 import secrets
@@ -6,15 +6,40 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from support import run, wait_for
 
+TRITON_TAG = "24.99"  # flags as for the wheel's twin, and no tag that a user has built
+
+
+@dataclass
+class Engine:
+    variables: dict
+    enter: list  # a prefix that enters its network
+
+    def run(self, *command, env=None, **options):
+        return run(*self.enter, *command, env=self.variables | (env or {}), **options).stdout
+
+
+@pytest.fixture(scope="session")
+def engine(tmp_path_factory):
+    """Its variables make one stand-in the base, the SDK's and the proxy's image."""
+    from support.stand_in import import_stand_in
+
+    name = f"ensembay-test-{secrets.token_hex(4)}"
+    names = "COMPOSE_PROJECT_NAME", "BASE_IMAGE", "SDK_IMAGE", "PROXY_IMAGE"
+    with _docker_engine() as (variables, enter):
+        import_stand_in(name, tmp_path_factory.mktemp("stand-in"), variables)
+        yield Engine(variables | dict.fromkeys(names, name) | {"TRITON_TAG": TRITON_TAG}, enter)
+        _works("docker", "image", "rm", f"ensembay:{TRITON_TAG}", name, env=variables)
+
 
 @contextmanager
-def docker_engine():
+def _docker_engine():
     """Yields the variables that reach the engine, and a prefix that enters its network."""
     with ExitStack() as stack:
         # Not pytest's folder: the path of a socket must be short.

@@ -1,5 +1,6 @@
 image:
-  # Build deploy/Dockerfile and push it to a registry that the cluster can read.
+  # What `ensembay image` built, in a registry that the cluster can read. An image that holds your
+  # folder serves that folder.
   repository: ensembay
   tag: "26.08"
   pullPolicy: IfNotPresent
@@ -9,6 +10,8 @@ image:
 device: cuda
 # GPUs for each pod, unless the device is cpu.
 gpus: 1
+# The RuntimeClass that hands a GPU to a pod, often "nvidia". Empty is the node's default runtime.
+runtimeClassName: ""
 # Only these models. Empty serves all whose weights can be had.
 models: []
 # Your own YOLO exports, each as NAME: FILE. The file is a path within the weights claim below,
@@ -30,7 +33,8 @@ sharedMemory: 2Gi
 
 weights:
   # A claim for your detectors, downloaded weights and TensorRT engines. It must be ReadWriteMany
-  # for pods on several nodes. Without one, each new pod downloads its own.
+  # for pods on several nodes. Without one, they outlive a container's restart, but each new pod
+  # downloads and builds its own.
   existingClaim: ""
 
 service:

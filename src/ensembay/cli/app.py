@@ -20,6 +20,7 @@ COMMANDS = {
     "servers": ["serve", "doctor"],
     "repositories": ["new", "build", "check", "install-requirements", "export"],
     "tracing": ["trace"],
+    "image": ["image"],
     "peptides.predict": ["predict"],
     "peptides.library": ["library"],
     "peptides.calibrate": ["calibrate"],

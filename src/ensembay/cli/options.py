@@ -21,12 +21,18 @@ _speed_option = functools.partial(
 
 Source = Annotated[
     Path | None,
-    typer.Argument(help="A folder of model folders.", show_default="ensembay's own models"),
+    typer.Argument(
+        envvar="ENSEMBAY_SOURCE",
+        help="A folder of model folders.",
+        show_default="ensembay's own models",
+    ),
 ]
 Models = Annotated[
     list[str] | None,
     _models_option(
         "--models",
+        envvar="ENSEMBAY_MODELS",
+        callback=lambda words: [name for name in ",".join(words or ()).split(",") if name],
         metavar="NAME...",
         help="Only these models and what they need. One that cannot be had is then an error.",
     ),

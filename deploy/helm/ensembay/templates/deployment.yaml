@@ -21,6 +21,9 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8002"
     spec:
+      {{- with .Values.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false # they would set variables that start with ENSEMBAY_
       shareProcessNamespace: true # the pause container then reaps a restarted Triton's steps
@@ -93,7 +96,7 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: shared-memory, mountPath: /dev/shm }
-            - { name: weights, mountPath: /var/cache/ensembay }
+            - { name: weights, mountPath: /var/cache/ensembay } # ENSEMBAY_HOME
       volumes:
         - name: shared-memory
           emptyDir: { medium: Memory, sizeLimit: {{ quote .Values.sharedMemory }} }
