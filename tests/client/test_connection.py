@@ -69,6 +69,7 @@ def client(script):
         ("CANCELLED", "CANCELLED"),
         ("INTERNAL", "Stub process 'step_0_0' is not healthy."),
         ("NOT_FOUND", "'pipeline' has no available versions"),
+        ("INTERNAL", "net: Model net - Error when running inference: Server not ready"),
     ],
 )
 def test_a_passing_failure_is_tried_again(client, script, failure):

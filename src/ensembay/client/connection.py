@@ -34,9 +34,13 @@ _CHANNEL_OPTIONS = [
 ]
 _CONTROL_TIMEOUT_S = 10.0
 _UNHINTED_ROWS = 1000  # in a request to a network that prefers no batch size, as on a GPU
-# How Triton reports a step that died or a model that it is unloading, and how a proxy reports a
-# replica that died.
-_DEATH_SIGNS = ("is not healthy", "has no available versions", "Server is stopping", "RST_STREAM")
+_DEATH_SIGNS = (
+    "is not healthy",  # a step died
+    "has no available versions",  # Triton is unloading the model
+    "Server is stopping",
+    "Server not ready",  # the same, as a step's own call meets it
+    "RST_STREAM",  # a replica died behind a proxy
+)
 _ROW = re.compile(r"(?:in ensemble '[^']*', |[\w.-]+: )*row (\d+): ")
 _MOST_RESTARTS = 3  # under one request, which is then the likely cause
 
