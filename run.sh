@@ -3,6 +3,7 @@
 #
 #   ./run.sh                   run each pipeline on a sample and save pictures
 #   ./run.sh --tr [OPTIONS]    serve until interrupted, in a container where Docker has a GPU
+#   ./run.sh web               open a page for peptides, images and the served models
 #   ./run.sh --test [ARGS]     run the tests (--slow adds the longest), or pytest with ARGS
 #   ./run.sh COMMAND ...       run `ensembay COMMAND ...`
 set -euo pipefail
@@ -87,6 +88,7 @@ venv=${ENSEMBAY_VENV:-$root/.venv-$extra}
 log=$root/.venv-uv.log
 
 install "$extra"
+[[ ${1:-} != web && "$* ${ENSEMBAY_WEB_PORT:+--web-port}" != *--web-port* ]] || install web
 case ${1:-} in
   "") exec "$venv/bin/ensembay" demo ;;
   --tr) ENSEMBAY_ENGINE=${ENSEMBAY_ENGINE:-auto} exec "$venv/bin/ensembay" serve "${@:2}" ;;
@@ -96,7 +98,7 @@ case ${1:-} in
     exec "$venv/bin/python" -m pytest "${@:2}"
     ;;
   --help | -h)
-    sed -n '2,7s/^# \?//p' "$root/run.sh"
+    sed -n '2,8s/^# \?//p' "$root/run.sh"
     exec "$venv/bin/ensembay" --help
     ;;
   *) exec "$venv/bin/ensembay" "$@" ;;

@@ -11,7 +11,7 @@ missing() {
 }
 
 mapfile -t packages < <(missing bats:bats shellcheck:shellcheck curl:curl openssl:openssl \
-  ps:procps haproxy:haproxy ip:iproute2 dockerd:docker.io)
+  ps:procps haproxy:haproxy ip:iproute2 dockerd:docker.io chromium:chromium)
 if ((${#packages[@]})); then
   sudo=()
   ((EUID == 0)) || sudo=(sudo)

@@ -11,7 +11,7 @@ from rich import box
 from rich.table import Table
 
 from ensembay.build.options import BuildOptions
-from ensembay.cli import options, terminal
+from ensembay.cli import options, terminal, web
 from ensembay.errors import InputError
 from ensembay.server.addresses import LOOPBACK, Addresses
 from ensembay.server.docker import serve_in_container
@@ -54,6 +54,8 @@ def serve(
         int | None,
         typer.Option(min=1, max=65535, help="Answer 200 here while real inferences succeed."),
     ] = None,
+    web_port: web.WebPort = None,
+    allow_host: web.AllowHost = None,
     drain_timeout: Annotated[
         float, typer.Option(min=0, help="Seconds that requests get to finish on a stop.")
     ] = 20,
@@ -79,7 +81,8 @@ def serve(
         where = f"docker, image {choice.tag}" if choice.tag else "local"
         terminal.note(f"Engine: {where}. {choice.reason}".strip(". "))
         _warn_if_open(addresses, choice.tag or images.OLDEST_TAG)
-    with suppress(SystemExit):  # a signal is the normal way to end
+    page = web.page_beside(addresses, web_port, allow_host or ())
+    with suppress(SystemExit), page:  # a signal is the normal way to end
         if choice.tag:
             flags = ["--verbose"] * verbose
             flags += [f"--triton-flag={flag}" for flag in triton_flag or ()]

@@ -123,11 +123,7 @@ class Connection:
     def config(self, model: str) -> ModelConfig:
         """A model's config, as it was when first asked for."""
         if model not in self._configs:
-            if model not in (served := self.models()):
-                message = f"{self.url} does not serve {model!r}; {suggestion(model, served)}"
-                raise ServerError(message, "NOT_FOUND")
-            reply = self._call(self._triton.get_model_config, _CONTROL_TIMEOUT_S, model)
-            self._configs[model] = reply.config
+            self._configs[model] = self._read_config(model)
         return self._configs[model]
 
     def statistics(self) -> dict[str, ModelStatistics]:
@@ -173,6 +169,12 @@ class Connection:
         result = self._call(self._triton.infer, self.timeout, model, tensors, outputs=wanted)
         return {out.name: result.as_numpy(out.name) for out in result.get_response().outputs}
 
+    def _read_config(self, model: str) -> ModelConfig:
+        if model not in (served := self.models()):
+            message = f"{self.url} does not serve {model!r}; {suggestion(model, served)}"
+            raise ServerError(message, "NOT_FOUND")
+        return self._call(self._triton.get_model_config, _CONTROL_TIMEOUT_S, model).config
+
     def _call(self, method: Callable[..., Any], timeout: float, *args: Any, **kwargs: Any) -> Any:
         # gRPC's own retry policy counts attempts, and knows nothing of a supervisor's restarts.
         give_up, pause, earlier_restarts = None, 0.05, len(self._restarts.causes)
@@ -183,7 +185,7 @@ class Connection:
             except InferenceServerException as error:
                 give_up = give_up or time.monotonic() + self.retry_for
                 # A server that never answered is more likely a wrong address than a restart.
-                may_retry = self._has_answered and not self._is_closed and _is_passing(error)
+                may_retry = self._has_answered and not self._is_closed and is_passing(error)
                 if not may_retry or time.monotonic() + pause > give_up:
                     raise self._explain(error) from error
                 time.sleep(pause * random.uniform(0.5, 1))
@@ -199,7 +201,7 @@ class Connection:
     def _sit_out_restart(self) -> bool:
         """Or a request that crashes Triton would make its restart look like a failure."""
         has_waited = False
-        while self._restarts.is_under_way and not self._is_closed:
+        while self._restarts.is_under_way and self.retry_for and not self._is_closed:
             has_waited = True
             time.sleep(0.05)
         return has_waited
@@ -255,7 +257,7 @@ def _status(error: InferenceServerException) -> str:
     return str(error.status()).removeprefix("StatusCode.")
 
 
-def _is_passing(error: InferenceServerException) -> bool:
+def is_passing(error: InferenceServerException) -> bool:
     """Whether the server is overloaded, stopping or about to be restarted."""
     if _status(error) in ("UNAVAILABLE", "CANCELLED"):
         return True

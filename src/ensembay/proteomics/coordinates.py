@@ -14,7 +14,7 @@ from ensembay.proteomics.precursors import Precursors
 
 @dataclass(frozen=True)
 class Coordinates:
-    irt: np.ndarray  # [N], on the retention model's scale
+    irt: np.ndarray  # [N], on the retention model's scale. NaN without one
     mobility: np.ndarray  # [N], 1/K0. NaN without a mobility model
     refusals: dict[int, str]  # the reason for each row that lacks a value
 
@@ -23,14 +23,15 @@ def predict_coordinates(client: PeptideClient, models: Models, batch: Precursors
     def peptides_for(model: str) -> list[str]:
         return batch.peptides if client.sees_modifications(model) else batch.stand_ins
 
-    distinct, owners = np.unique(peptides_for(models.irt), return_inverse=True)
-    irt, reasons = _despite_refusals(
-        lambda rows: client.irt(distinct[rows].tolist(), model=models.irt), len(distinct)
-    )
-    refusals = {
-        int(row): f"{models.irt}: {reasons[owners[row]]}"
-        for row in np.flatnonzero(np.isin(owners, list(reasons)))
-    }
+    irt, refusals = np.full(len(batch), np.nan, np.float32), {}
+    if models.irt:
+        distinct, owners = np.unique(peptides_for(models.irt), return_inverse=True)
+        values, reasons = _despite_refusals(
+            lambda rows: client.irt(distinct[rows].tolist(), model=models.irt), len(distinct)
+        )
+        irt = values[owners]
+        for row in np.flatnonzero(np.isin(owners, list(reasons))):
+            refusals[int(row)] = f"{models.irt}: {reasons[owners[row]]}"
     mobility = np.full(len(batch), np.nan)
     if model := models.mobility:
         peptides = np.array(peptides_for(model))
@@ -40,7 +41,7 @@ def predict_coordinates(client: PeptideClient, models: Models, batch: Precursors
         )
         mobility = inverse_mobility(ccs, batch.mz, batch.charges)
         refusals = {row: f"{model}: {reason}" for row, reason in reasons.items()} | refusals
-    return Coordinates(irt[owners], mobility, dict(sorted(refusals.items())))
+    return Coordinates(irt, mobility, dict(sorted(refusals.items())))
 
 
 def _despite_refusals(

@@ -133,14 +133,20 @@ def _name(image: bytes | str | PathLike[str]) -> str:
     return "the image" if isinstance(image, bytes) else str(image)
 
 
-@functools.lru_cache(maxsize=64)  # so that each is said once
-def _warn_if_unheeded(model: str, metadata: str, confidence: float, iou: float) -> None:
+def unheeded(model: str, metadata: str, confidence: float, iou: float) -> Iterator[str]:
+    """Each setting that this model's export does not let take effect, in words."""
     network = Facts.parse(metadata)
     if network.head == Head.END_TO_END and iou != boxes.DEFAULT_IOU:
-        logger.warning("%s chooses its own boxes, so an IoU of %g does not change them", model, iou)
+        yield f"{model} chooses its own boxes, so an IoU of {iou:g} does not change them"
     if confidence < network.lowest_score:
-        message = "%s was exported to drop scores up to %g, so a confidence of %g finds no more"
-        logger.warning(message, model, network.lowest_score, confidence)
+        dropped = f"{model} was exported to drop scores up to {network.lowest_score:g}"
+        yield f"{dropped}, so a confidence of {confidence:g} finds no more"
+
+
+@functools.lru_cache(maxsize=64)  # so that each is said once
+def _warn_if_unheeded(model: str, metadata: str, confidence: float, iou: float) -> None:
+    for message in unheeded(model, metadata, confidence, iou):
+        logger.warning("%s", message)
 
 
 @functools.lru_cache(maxsize=8)

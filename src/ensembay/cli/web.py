@@ -1,0 +1,111 @@
+"""The `web` command, and what `serve --web-port` adds."""
+
+import os
+import sys
+import threading
+import time
+import webbrowser
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ensembay.build.options import BuildOptions
+from ensembay.cli import options, terminal
+from ensembay.errors import InputError, ServerError
+from ensembay.server.addresses import LOOPBACK, Addresses
+from ensembay.server.target import Target
+
+if TYPE_CHECKING:
+    from ensembay.web.running import Site
+
+app = typer.Typer()
+
+WebPort = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=65535, envvar="ENSEMBAY_WEB_PORT", help="Also serve the page and the JSON API."
+    ),
+]
+AllowHost = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        envvar="ENSEMBAY_ALLOW_HOST",
+        help="A name under which browsers reach the page, besides localhost. Repeatable.",
+    ),
+]
+
+
+@app.command()
+@options.with_build_options()
+def web(
+    settings: BuildOptions,
+    source: options.Source = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = LOOPBACK,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8080,
+    allow_host: AllowHost = None,
+    browser: Annotated[bool, typer.Option(help="Open the page when it is ready.")] = True,
+    models: options.Models = None,
+    url: options.Url = None,
+) -> None:
+    """Open a page for peptides, images and the served models, with a JSON API behind it."""
+    target = Target(url, settings)
+    if url and models:
+        reason = f"--models cannot change the running server at --url {url}"
+        raise InputError(reason, fix="give that to its `ensembay serve`")
+    with suppress(SystemExit), ExitStack() as stack:  # a signal is the normal way to end
+        site = stack.enter_context(_listening(host, port, allow_host or (), "--port"))
+        if not url:
+            terminal.note("Starting a private server. Weights are downloaded on first use.")
+        served = stack.enter_context(
+            site.serving(stack.enter_context(target.serving(models or ())))
+        )
+        served.models()  # a wrong --url is an error here, and not a page that waits for ever
+        terminal.out.print(f"The page is at {_where(site, allow_host)}. Stop with Ctrl-C.")
+        if browser:
+            open_browser(site.url)
+        wait_for_signal()
+
+
+@contextmanager
+def page_beside(addresses: Addresses, port: int | None, names: Sequence[str]) -> Iterator[None]:
+    """The page for the server at `addresses`, if it has a port."""
+    if not port:
+        if names:
+            raise InputError("--allow-host is for the page", fix="add --web-port PORT")
+        yield
+        return
+    if port in addresses.ports.values():
+        raise InputError(f"--web-port {port} is one of Triton's own ports", fix="choose another")
+    with _listening(addresses.host, port, names, "--web-port") as site:
+        terminal.out.print(f"The page is at {_where(site, names)}")
+        with site.serving(addresses.url("grpc")):
+            yield
+
+
+def open_browser(url: str) -> None:
+    """Without a screen, `webbrowser` would start a text browser in this terminal."""
+    if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys():
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+def wait_for_signal() -> None:
+    while True:
+        time.sleep(1)  # a signal that another thread receives does not end a longer wait
+
+
+@contextmanager
+def _listening(host: str, port: int, names: Sequence[str], port_flag: str) -> Iterator["Site"]:
+    try:
+        from ensembay.web.running import listening
+    except ModuleNotFoundError as error:
+        reason = f"the page needs ensembay's `web` extra ({error})"
+        raise ServerError(reason, fix="run pip install '.[web]' in the checkout") from error
+    with listening(host, port, names, port_flag) as site:
+        yield site
+
+
+def _where(site: "Site", names: Sequence[str] | None) -> str:
+    return site.url + (f" (also as {', '.join(names)})" if names else "")

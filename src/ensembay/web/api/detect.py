@@ -1,0 +1,89 @@
+"""POST /api/detect: an image in, its objects out."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+
+from ensembay.errors import InputError
+from ensembay.triton.config import parameter
+from ensembay.vision.client import search, unheeded
+from ensembay.vision.pages import pages_of
+from ensembay.vision.results import Result, write_json_lines
+from ensembay.vision.settings import DetectionSettings
+from ensembay.web.api.requests import Options, Server, Upload, read_upload, upload_description
+from ensembay.web.notes import logged_notes
+from ensembay.web.served import Served
+from ensembay.yolo.boxes import DEFAULT_CONFIDENCE, DEFAULT_IOU, MAX_DETECTIONS
+
+router = APIRouter()
+
+
+class DetectOptions(Options):
+    model: str | None = Field(None, description="A served detector.")
+    confidence: float = Field(
+        DEFAULT_CONFIDENCE, ge=0, le=1, description="Keep the objects that score above this."
+    )
+    iou: float = Field(
+        DEFAULT_IOU, ge=0, le=1, description="Boxes that overlap by more are one object."
+    )
+    tiled: bool = Field(False, description="Search a large image in tiles, at full resolution.")
+    classes: list[str] = Field([], description="Keep only these: names or numbers, with commas.")
+
+
+class Detection(BaseModel):
+    box: list[float] = Field(description="x1, y1, x2, y2, in pixels of the upright image.")
+    score: float
+    number: int = Field(alias="class")
+    name: str
+
+
+class Detected(BaseModel):
+    image: str = Field(description="The form's file name, or `image`.")
+    width: int | None
+    height: int | None
+    detections: list[Detection] = Field(description="The best comes first.")
+    model: str
+    notes: list[str] = Field(description="What was guessed, or had no effect.")
+
+
+@router.post(
+    "/detect", response_model=Detected, openapi_extra=upload_description("image", DetectOptions)
+)
+async def detect(request: Request, served: Server) -> JSONResponse:
+    """Find the objects in one image. The answer is a line of `ensembay detect`."""
+    upload = await read_upload(request, "image", DetectOptions)
+    return JSONResponse(await run_in_threadpool(_line, served, upload))
+
+
+def _line(served: Served, upload: Upload[DetectOptions]) -> dict[str, Any]:
+    asked = upload.options
+    model = served.choose("detector", asked.model)
+    if asked.tiled:
+        if not (tiled := served.tiled_form(model)):
+            raise InputError(f"no tiled form of {model} is served", fix="leave out `tiled`")
+        model = tiled
+    settings = DetectionSettings(model, asked.confidence, asked.iou, asked.classes)
+    names = served.class_names(model)
+    wanted = settings.class_numbers(names) if asked.classes else None
+    with logged_notes() as notes:
+        page = next(pages_of(upload.content, "the image"))
+    if page.count > 1:
+        fix = "send each as an image of its own, or use `ensembay detect`"
+        raise InputError(f"the file has {page.count:,} pages", fix=fix)
+    found = search(served, page, settings)
+    notes += unheeded(
+        model, parameter(served.config(model), "metadata"), asked.confidence, asked.iou
+    )
+    if len(found) == MAX_DETECTIONS:
+        notes.append(f"a detector gives at most {MAX_DETECTIONS} objects, so there may be more")
+
+    line, kept = io.StringIO(), found.only(wanted) if wanted else found
+    write_json_lines(line, [Result(Path(), None, kept, page.size)], names)
+    named = {"image": upload.name or "image", "model": model, "notes": notes}
+    return json.loads(line.getvalue()) | named

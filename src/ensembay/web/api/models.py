@@ -1,0 +1,155 @@
+"""GET /api/models, /api/activity and POST /api/models/NAME/infer: any served pipeline."""
+
+import json
+from functools import partial
+from importlib.metadata import version
+from typing import Any, get_args
+
+import numpy as np
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+from pydantic import Field
+from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
+
+from ensembay.base.words import suggestion
+from ensembay.errors import EnsembayError, InputError, ServerError
+from ensembay.proteomics.model_choice import is_starter
+from ensembay.server.health import PROBE_PARAMETER, probe_inputs
+from ensembay.triton.config import needs, numpy_type, parameter
+from ensembay.triton.constant_values import parse_constant
+from ensembay.web import limits
+from ensembay.web.api.examples import examples
+from ensembay.web.api.requests import JsonRoute, Options, Server
+from ensembay.web.api.tables import FORMATS
+from ensembay.web.served import Kind, Served, kind_of
+
+router = APIRouter()
+inference = APIRouter(route_class=JsonRoute)
+
+_PROBE_EVERY_S = 15.0
+_BUSY = ("UNAVAILABLE", "DEADLINE_EXCEEDED")
+
+
+class Inference(Options):
+    inputs: dict[str, Any] = Field(description="One row of each input: a value, or nested lists.")
+
+
+@router.get("/models")
+def models(request: Request, served: Server) -> dict[str, Any]:
+    """Every served model with its tensors and steps, and the models of each kind, default first."""
+    configs = {name: served.config(name) for name in sorted(served.models())}
+    steps = {step for config in configs.values() for step in needs(config)}
+    is_tls = request.headers.get("x-forwarded-proto") == "https"
+    origin = f"http{'s' * is_tls}://{request.headers['host']}"
+    described = {name: _described(config) for name, config in configs.items()}
+    for name, config in configs.items():
+        entry = described[name]
+        if entry["kind"] or config.HasField("ensemble_scheduling") or name not in steps:
+            entry |= {"is_pipeline": True, "examples": examples(config, origin)}
+        if entry["kind"] == "detector":
+            entry |= {"classes": served.class_names(name), "tiled": served.tiled_form(name)}
+    return {
+        "version": version("ensembay"),
+        "kinds": {kind: served.of_kind(kind) for kind in get_args(Kind)},
+        "models": list(described.values()),
+        "formats": FORMATS,
+        "limits": {"image_bytes": limits.IMAGE_BYTES, "table_bytes": limits.TABLE_BYTES},
+    }
+
+
+@router.get("/activity")
+def activity(served: Server) -> list[dict[str, Any]]:
+    """Each model's health, and Triton's counts and times since it started.
+
+    Triton stays ready when a step has died, so health is a real request, at most every 15 s.
+    """
+    health = {
+        name: served.remembered(("health", name), partial(_health, served, name), _PROBE_EVERY_S)
+        for name in served.models()
+    }
+    entries = []
+    for name, model in served.statistics().items():
+        if name in health:
+            times = model.inference_stats
+            computing = times.compute_input.ns + times.compute_infer.ns + times.compute_output.ns
+            counts = {"requests": times.success.count, "failures": times.fail.count}
+            seconds = {
+                "total_s": times.success.ns,
+                "queue_s": times.queue.ns,
+                "compute_s": computing,
+            }
+            entries.append(
+                {"name": name, **health[name], **counts, "rows": model.inference_count}
+                | {key: nanoseconds / 1e9 for key, nanoseconds in seconds.items()}
+            )
+    return entries
+
+
+@inference.post("/models/{name}/infer")
+def infer(name: str, asked: Inference, served: Server) -> JSONResponse:
+    """Send one row to any model. The answer's `outputs` maps names to nested lists."""
+    config = served.config(name)
+    declared, inputs = {tensor.name: tensor for tensor in config.input}, {}
+    for key, value in asked.inputs.items():
+        if key not in declared:
+            raise InputError(f"{name} has no input {key!r}", fix=suggestion(key, declared))
+        dtype, text = numpy_type(declared[key].data_type), json.dumps(_listed(value))
+        try:
+            row = parse_constant(text, dtype, declared[key].dims)
+        except InputError as error:
+            raise InputError(f"{key}: {error.reason}") from error
+        inputs[key] = row[None] if config.max_batch_size else row
+    if missing := [key for key in declared if key not in inputs and not declared[key].optional]:
+        raise InputError(f"{name} also needs the input {missing[0]!r}")
+    outputs = {
+        key: _plain(array[0] if config.max_batch_size else array)
+        for key, array in served.infer(name, inputs).items()
+    }
+    return JSONResponse({"model": name, "outputs": outputs})
+
+
+def _described(config: ModelConfig) -> dict[str, Any]:
+    def tensor(each: Any) -> dict[str, Any]:
+        kind = DataType.Name(each.data_type).removeprefix("TYPE_")
+        optional = getattr(each, "optional", False)
+        return {"name": each.name, "type": kind, "dims": list(each.dims), "optional": optional}
+
+    return {
+        "name": config.name,
+        "kind": kind_of(config),
+        "is_pipeline": False,
+        "is_starter": is_starter(config.name),
+        "backend": config.backend or config.platform,
+        "max_batch_size": config.max_batch_size,
+        "inputs": list(map(tensor, config.input)),
+        "outputs": list(map(tensor, config.output)),
+        "steps": [
+            {"model": s.model_name, "inputs": dict(s.input_map), "outputs": dict(s.output_map)}
+            for s in config.ensemble_scheduling.step
+        ],
+        "needs": list(dict.fromkeys(needs(config))),
+    }
+
+
+def _health(served: Served, name: str) -> dict[str, str]:
+    config = served.config(name)
+    if not parameter(config, PROBE_PARAMETER):
+        return {"health": "loaded", "problem": ""}
+    try:
+        served.infer(name, probe_inputs(config))
+    except EnsembayError as error:
+        is_busy = isinstance(error, ServerError) and error.status in _BUSY
+        return {"health": "busy" if is_busy else "failing", "problem": str(error)}
+    return {"health": "healthy", "problem": ""}
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _plain(array: np.ndarray) -> Any:
+    """JSON has neither bytes nor NaN."""
+    if array.dtype.kind == "O":
+        text = np.frompyfunc(lambda each: each.decode(errors="backslashreplace"), 1, 1)
+        return np.asarray(text(array)).tolist()
+    return np.where(np.isfinite(array), array, None).tolist()  # type: ignore[call-overload]

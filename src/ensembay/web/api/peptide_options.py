@@ -1,0 +1,60 @@
+"""The options that the peptide routes share. Each means what the flag of its name does."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from ensembay.chemistry.rules import FixedModifications
+from ensembay.errors import InputError
+from ensembay.proteomics.client import MODIFIED_IRT_MODEL
+from ensembay.proteomics.inputs.cells import parse_charge, parse_energy
+from ensembay.proteomics.library import DEFAULT_MIN_INTENSITY, PeakFilter
+from ensembay.web.api.requests import Options
+from ensembay.web.served import Served
+
+Charge = Annotated[int, BeforeValidator(lambda value: parse_charge(str(value)))]
+Energy = Annotated[float, BeforeValidator(lambda value: parse_energy(str(value)))]
+
+
+class Modifications(Options):
+    carbamidomethyl: bool = Field(True, description="Whether a bare C is carbamidomethylated.")
+    fixed_mod: list[str] = Field(
+        [], max_length=32, description="On every such site that is bare, as in `TMT6plex@K`."
+    )
+    approximate: bool = Field(
+        False,
+        description="Where the network lacks a modification, take the intensities of the peptide "
+        "without it, keep every m/z exact, and mark the row.",
+    )
+
+    @property
+    def fixed(self) -> FixedModifications:
+        return FixedModifications(self.fixed_mod, self.carbamidomethyl)
+
+
+class Prediction(Modifications):
+    model: str | None = Field(None, description="The intensity model.")
+    irt_model: str | None = Field(None, description="The retention model.")
+    collision_energy: Energy | None = Field(None, description="For rows without one; else 30.")
+    top: int | None = Field(None, description="Keep each spectrum's N strongest peaks.")
+    min_intensity: float = Field(
+        DEFAULT_MIN_INTENSITY, description="Drop weaker peaks. The base peak is 1."
+    )
+
+    @property
+    def peaks(self) -> PeakFilter:
+        return PeakFilter(self.top, self.min_intensity)
+
+    def intensity_model(self, served: Served, rows_have_energy: bool = False) -> str:
+        model = served.choose("spectrum", self.model)
+        if (self.collision_energy or rows_have_energy) and not served.takes_energy(model):
+            reason = f"collision_energy would change nothing: {model} has one fixed energy"
+            raise InputError(reason, fix="leave it out, or choose another model")
+        return model
+
+    def retention_model(self, served: Served) -> str | None:
+        if self.irt_model:
+            return served.choose("retention", self.irt_model)
+        if self.approximate and MODIFIED_IRT_MODEL in served.models():
+            return MODIFIED_IRT_MODEL
+        return served.default("retention")

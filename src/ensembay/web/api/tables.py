@@ -1,0 +1,207 @@
+"""POST /api/precursors and /api/library: a list or a table in, as `ensembay predict` reads it."""
+
+import json
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse, StreamingResponse
+from pydantic import BaseModel, Field
+
+from ensembay.base.words import counted
+from ensembay.errors import InputError
+from ensembay.proteomics import formats
+from ensembay.proteomics.inputs.cells import parse_charge_list
+from ensembay.proteomics.inputs.rows import Row
+from ensembay.proteomics.inputs.selection import Selection
+from ensembay.proteomics.job import LibraryJob
+from ensembay.proteomics.precursors import DEFAULT_CHARGES, DEFAULT_ENERGY, PrecursorSet
+from ensembay.proteomics.reading import TableReading
+from ensembay.server.target import Target
+from ensembay.web import limits
+from ensembay.web.api.peptide_options import Modifications, Prediction
+from ensembay.web.api.requests import Server, Upload, read_upload, upload_description
+from ensembay.web.api.spectra import number
+from ensembay.web.api.table_files import uploaded_rows
+from ensembay.web.failures import in_api_terms
+from ensembay.web.notes import logged_notes
+from ensembay.web.served import Served
+
+router = APIRouter()
+
+FORMATS = [ending[1:] for ending in formats.WRITERS]
+
+_COLUMNS = ("peptide", "charge", "energy", "protein", "gene")
+_COLUMN = "That column, if it is not found by its name."
+_NOTES_IN_HEADER, _NOTE_CHARACTERS = 8, 400
+
+
+class TableOptions(Modifications):
+    charges: str = Field("", description="For rows without a charge; else `2,3`.")
+    max_q: float | None = Field(None, description="Take only matches with this q-value or less.")
+    max_pep: float | None = Field(None, description="The same for the posterior error probability.")
+    keep_decoys: bool = Field(False, description="Keep the search's decoys, marked as such.")
+    peptide_column: str = Field("", description=_COLUMN)
+    charge_column: str = Field("", description=_COLUMN)
+    energy_column: str = Field("", description=_COLUMN)
+    protein_column: str = Field("", description=_COLUMN)
+    gene_column: str = Field("", description=_COLUMN)
+
+
+class LibraryOptions(TableOptions, Prediction):
+    format: str = Field(FORMATS[0], description=f"One of {', '.join(FORMATS)}.")
+    mobility: bool = Field(False, description="Predict 1/K0, for a timsTOF.")
+    skip: bool = Field(False, description="Leave out rows that cannot be predicted; else fail.")
+
+
+class Precursor(BaseModel):
+    peptide: str = Field(description="ProForma with Unimod numbers, fixed modifications included.")
+    charge: int
+    collision_energy: float | None = Field(description="Null unless its row gives one.")
+    precursor_mz: float
+    proteins: str
+    genes: str
+    decoy: bool
+    approximate: bool
+
+
+class Skipped(BaseModel):
+    line: int
+    peptide: str
+    reason: str
+
+
+class Listing(BaseModel):
+    count: int
+    precursors: list[Precursor] = Field(description=f"The first {limits.LISTED:,}.")
+    skipped_count: int
+    skipped: list[Skipped] = Field(description=f"The first {limits.LISTED:,}.")
+    notes: list[str]
+
+
+@router.post(
+    "/precursors", response_model=Listing, openapi_extra=upload_description("table", TableOptions)
+)
+async def precursors(request: Request) -> JSONResponse:
+    """List a table's distinct precursors, and the rows that cannot be predicted."""
+    upload = await read_upload(request, "table", TableOptions)
+    return JSONResponse(await run_in_threadpool(_listing, upload))
+
+
+@router.post(
+    "/library",
+    response_class=StreamingResponse,
+    openapi_extra=upload_description("table", LibraryOptions),
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+async def library(request: Request, served: Server) -> StreamingResponse:
+    """Predict a spectral library. The header `Ensembay-Notes` lists, as JSON, what was left out."""
+    upload = await read_upload(request, "table", LibraryOptions)
+    file, notes = await run_in_threadpool(_library, served, upload)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{Path(file.name).name}"',
+        "Ensembay-Notes": json.dumps([n[:_NOTE_CHARACTERS] for n in notes[:_NOTES_IN_HEADER]]),
+    }
+    return StreamingResponse(_chunks(file), headers=headers, media_type="application/octet-stream")
+
+
+def _collect(
+    upload: Upload[Any], energy: float, on_skip: Callable[[Row, str], None]
+) -> tuple[PrecursorSet, list[str]]:
+    asked: TableOptions = upload.options
+    reading = TableReading(
+        parse_charge_list(asked.charges) or DEFAULT_CHARGES,
+        energy,
+        asked.fixed,
+        asked.approximate,
+        Selection(asked.max_q, asked.max_pep, asked.keep_decoys),
+    )
+    columns = {kind: name for kind in _COLUMNS if (name := getattr(asked, f"{kind}_column"))}
+    rows = uploaded_rows(upload.content, upload.name, columns, reading.fixed)
+    with closing(rows):
+        found = reading.collect(rows, on_skip)
+    notes = [*reading.notes(), reading.selection.warning(), *reading.advice()]
+    return found, [in_api_terms(note) for note in notes if note]
+
+
+def _listing(upload: Upload[TableOptions]) -> dict[str, Any]:
+    listing: dict[str, Any] = {"precursors": [], "skipped_count": 0, "skipped": []}
+
+    def skip(row: Row, reason: str) -> None:
+        listing["skipped_count"] += 1
+        if listing["skipped_count"] <= limits.LISTED:
+            entry = {"line": row.line, "peptide": row.peptide[:200], "reason": in_api_terms(reason)}
+            listing["skipped"].append(entry)
+
+    found, notes = _collect(upload, math.nan, skip)
+    if first := next(found.batches(limits.LISTED), None):
+        listing["precursors"] = [
+            {
+                "peptide": first.peptides[row],
+                "charge": int(first.charges[row]),
+                "collision_energy": number(first.energies[row]),
+                "precursor_mz": number(mz),
+                "proteins": first.proteins[row],
+                "genes": first.genes[row],
+                "decoy": bool(first.decoys[row]),
+                "approximate": bool(first.approximate[row]),
+            }
+            for row, mz in enumerate(first.mz[: limits.LISTED])
+        ]
+    return {"count": len(found)} | listing | {"notes": notes}
+
+
+def _library(served: Served, upload: Upload[LibraryOptions]) -> tuple[BinaryIO, list[str]]:
+    """The file is open and has no name any more, so nothing is left if the caller hangs up."""
+    asked, left_out = upload.options, []
+    if asked.format not in FORMATS:
+        fix = f"choose from {', '.join(FORMATS)}"
+        raise InputError(f"there is no format {asked.format!r}", fix=fix)
+    job = LibraryJob(
+        target=Target(served.url),
+        model=asked.intensity_model(served, bool(asked.energy_column)),
+        irt_model=served.choose("retention", asked.retention_model(served)),
+        peaks=asked.peaks,
+        approximate=asked.approximate,
+        mobility=asked.mobility and bool(served.choose("mobility", None)),
+    )
+
+    def leave_out(what: str, reason: str, line: int | None = None) -> None:
+        if not asked.skip:
+            raise InputError(f"{what[:200]}: {reason}", fix="`skip` leaves such rows out", row=line)
+        left_out.append(left_out[0] if left_out else f"{what[:200]}: {reason}")
+
+    energy = asked.collision_energy or DEFAULT_ENERGY
+    found, notes = _collect(upload, energy, lambda row, why: leave_out(row.peptide, why, row.line))
+    if not found:
+        raise InputError("; ".join(["there is no peptide that can be predicted", *left_out[:1]]))
+    if len(found) > limits.LIBRARY_PRECURSORS:
+        reason = (
+            f"there are {len(found):,} precursors, and the limit is {limits.LIBRARY_PRECURSORS:,}"
+        )
+        raise limits.TooLargeError(reason, fix="use `ensembay predict`, which has no limit")
+    notes[:0] = _summary(left_out, "row")
+
+    origin = {"source": upload.name or None, "carbamidomethyl": asked.carbamidomethyl}
+    origin |= {"fixed_mods": asked.fixed, "max_q": asked.max_q, "max_pep": asked.max_pep}
+    with tempfile.TemporaryDirectory(prefix="ensembay-library-") as folder, logged_notes() as said:
+        path = Path(folder, f"library.{asked.format}")
+        job.write(found, path, origin, lambda p, z, why: leave_out(f"{p}/{z}", why), lambda _: None)
+        return path.open("rb"), [*_summary(left_out, "precursor"), *notes, *said]
+
+
+def _summary(left_out: list[str], unit: str) -> list[str]:
+    """Empties the list."""
+    count, first = counted(len(left_out), unit), left_out[:1]
+    left_out.clear()
+    return [in_api_terms(f"Skipped {count}. The first is {reason}") for reason in first]
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from iter(lambda: file.read(1 << 20), b"")

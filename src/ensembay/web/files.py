@@ -1,0 +1,60 @@
+"""The page's own files, its plotting library, and the policy that the browser holds them to."""
+
+import base64
+import hashlib
+import re
+from importlib.metadata import distribution
+from pathlib import Path
+
+from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from ensembay.vision.workload import PHOTO
+
+_PAGE = Path(__file__).with_name("page")
+_ASK_FIRST = {"Cache-Control": "no-cache"}
+
+
+class _Revalidated(StaticFiles):
+    """Or a browser would mix the files of two releases."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_ASK_FIRST)
+        return response
+
+
+def _plotly() -> Path:
+    return Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+
+
+def add_page(app: FastAPI) -> None:
+    def serve_file(route: str, path: Path, headers: dict[str, str] | None = None) -> None:
+        app.api_route(route, methods=["GET", "HEAD"], include_in_schema=False)(
+            lambda: FileResponse(path, headers=headers)
+        )
+
+    serve_file("/", _PAGE / "index.html", _ASK_FIRST)
+    serve_file("/plotly.js", _plotly())
+    serve_file("/sample.jpg", PHOTO)
+    app.mount("/page", _Revalidated(directory=_PAGE))
+
+
+def safety_headers() -> dict[str, str]:
+    """Nothing inline, nothing evaluated, nothing from another host, and no frame around it."""
+    # plotly.js adds an empty style sheet that it then fills, and one whose id is its own SHA-256.
+    ids = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', _plotly().read_bytes())
+    digests = [hashlib.sha256().digest(), *(bytes.fromhex(each.decode()) for each in ids)]
+    sheets = " ".join(f"'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
+    policy = (
+        f"default-src 'none'; script-src 'self'; style-src 'self' {sheets}; connect-src 'self'; "
+        "img-src 'self' blob: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )
+    return {
+        "Content-Security-Policy": policy,
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "Referrer-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+    }

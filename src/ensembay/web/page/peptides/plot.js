@@ -1,0 +1,138 @@
+// The spectrum, alone or mirrored, drawn by plotly.js. Plotly reads tags in text, so it is given
+// only ion names and numbers.
+
+import { Failure } from "../api.js";
+import { find, html } from "../dom.js";
+import { ionName, shownPeaks } from "./ions.js";
+
+const MARGIN = { l: 56, r: 8, t: 20, b: 42 };
+const HEADROOM = 1.2;
+const NARROWEST_MZ = 2;
+
+const plot = find("#plot");
+let library = null;
+let sides = []; // the peaks above the axis, and those below it
+let zoom = null; // a range of m/z
+let peptide = null;
+
+/** It is large, so only the first spectrum waits for it. */
+export function loadPlotly() {
+  library ??= new Promise((onload, reject) => {
+    const onerror = () => {
+      library = null;
+      reject(new Failure("The plotting library could not be loaded."));
+    };
+    document.head.append(html("script", { src: "plotly.js", onload, onerror }));
+  });
+  return library;
+}
+
+/** The zoom stays while the peptide does. */
+export function drawSpectra(spectra) {
+  if (spectra[0].peptide !== peptide) zoom = null;
+  [peptide, sides] = [spectra[0].peptide, spectra.map(shownPeaks)];
+  plot.classList.toggle("mirrored", sides.length > 1);
+  const isFirst = !plot.on;
+  draw();
+  if (!isFirst) return;
+  plot.on("plotly_relayout", (change) => {
+    if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) zoomTo([...plot.layout.xaxis.range]);
+  });
+  plot.on("plotly_doubleclick", () => zoomTo(null));
+  new ResizeObserver(draw).observe(plot);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+}
+
+export function zoomTo(range) {
+  zoom = range;
+  draw();
+}
+
+export function zoomBy(factor) {
+  const [[low, high], [first, last]] = [zoom ?? wholeRange(), wholeRange()];
+  const half = Math.max((high - low) * factor, NARROWEST_MZ) / 2;
+  zoomTo(2 * half < last - first ? [(low + high) / 2 - half, (low + high) / 2 + half] : null);
+}
+
+function wholeRange() {
+  const mz = sides.flat().map((peak) => peak.mz);
+  return mz.length ? [Math.max(Math.min(...mz) - 50, 0), Math.max(...mz) + 50] : [0, 1000];
+}
+
+/** The peaks whose labels have room, the strongest first. */
+function labelled(peaks, [low, high], top) {
+  const perMz = (plot.clientWidth - MARGIN.l - MARGIN.r) / (high - low);
+  const perIntensity = (plot.clientHeight - MARGIN.t - MARGIN.b) / sides.length / (top * HEADROOM);
+  const strongest = peaks.toSorted((a, b) => b.intensity - a.intensity);
+  const kept = new Set();
+  const halfWidth = (peak) => 3.6 * ionName(peak).length + 1;
+  for (const [rank, peak] of strongest.entries()) {
+    const isInTheWay = (other) => {
+      const isLevel = kept.has(other) && (other.intensity - peak.intensity) * perIntensity < 14;
+      return Math.abs(other.mz - peak.mz) * perMz < halfWidth(peak) + isLevel * halfWidth(other);
+    };
+    if (peak.intensity >= 0.02 * top && !strongest.slice(0, rank).some(isInTheWay)) kept.add(peak);
+  }
+  return kept;
+}
+
+function draw() {
+  if (!plot.clientWidth) return;
+  const style = getComputedStyle(plot);
+  const colour = (name) => style.getPropertyValue(`--${name}`).trim();
+  const range = zoom ?? wholeRange();
+  const inView = sides.map((peaks) => peaks.filter(({ mz }) => mz >= range[0] && mz <= range[1]));
+  const top = Math.max(0, ...inView.flat().map((peak) => peak.intensity)) || 1;
+
+  const traces = inView.flatMap((peaks, side) => {
+    const [sign, named] = [side ? -100 : 100, labelled(peaks, range, top)];
+    return ["b", "y"].flatMap((type) => {
+      const [own, color] = [peaks.filter((peak) => peak.type === type), colour(`ion-${type}`)];
+      const stems = {
+        x: own.flatMap(({ mz }) => [mz, mz, null]),
+        y: own.flatMap(({ intensity }) => [0, sign * intensity, null]),
+        mode: "lines",
+        line: { color, width: 1.8 },
+        hoverinfo: "skip",
+      };
+      const tips = {
+        x: own.map(({ mz }) => mz),
+        y: own.map(({ intensity }) => sign * intensity),
+        mode: "markers+text",
+        marker: { color, size: 1 },
+        text: own.map((peak) => (named.has(peak) ? ionName(peak) : "")),
+        textposition: side ? "bottom center" : "top center",
+        textfont: { color },
+        hovertext: own.map((p) => `${ionName(p)}  ${p.mz.toFixed(4)}  ${(100 * p.intensity).toFixed(1)}%`),
+        hoverinfo: "text",
+      };
+      return [stems, tips];
+    });
+  });
+
+  const step = [25, 10, 5, 2, 1, 0.5, 0.2, 0.1].find((each) => each <= 25.1 * top * sides.length) ?? 0.05;
+  const ticks = [...Array(21).keys()].map((n) => +((n - 10) * step).toFixed(2));
+  const tickvals = ticks.filter((tick) => Math.abs(tick) <= 100);
+  const limit = 100 * top * (HEADROOM + 0.1 * (sides.length - 1));
+  const layout = {
+    width: plot.clientWidth,
+    height: plot.clientHeight,
+    margin: MARGIN,
+    showlegend: false,
+    hovermode: "closest",
+    paper_bgcolor: colour("card"),
+    plot_bgcolor: colour("card"),
+    font: { family: style.fontFamily, size: 12, color: colour("muted") },
+    xaxis: { title: { text: "m/z", standoff: 6 }, range: [...range], showgrid: false, zeroline: false, ticks: "outside", tickcolor: colour("edge") },
+    yaxis: {
+      title: { text: "Intensity (%)", standoff: 8 },
+      range: sides.length > 1 ? [-limit, limit] : [0, limit / 1.08],
+      fixedrange: true,
+      tickvals,
+      ticktext: tickvals.map((tick) => `${Math.abs(tick)} `),
+      gridcolor: colour("line"),
+      zerolinecolor: colour("edge"),
+    },
+  };
+  Plotly.react(plot, traces, layout, { displayModeBar: false, doubleClick: false, showTips: false });
+}

@@ -1,0 +1,112 @@
+"""What the server behind the page serves. A model's kind is told by its tensors."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from ensembay.base.words import suggestion
+from ensembay.errors import InputError, ServerError
+from ensembay.proteomics.client import (
+    DEFAULT_CCS_MODEL,
+    DEFAULT_INTENSITY_MODEL,
+    DEFAULT_IRT_MODEL,
+    PeptideClient,
+)
+from ensembay.proteomics.model_choice import STARTERS
+from ensembay.triton.config import needs, parameter
+from ensembay.vision.client import DetectionClient
+from ensembay.vision.settings import DETECT_MODEL
+
+Kind = Literal["spectrum", "retention", "mobility", "detector"]
+
+# The inputs that such a model must take, those that it may need too, and its outputs.
+_CONTRACTS: dict[Kind, tuple[set[str], set[str], set[str]]] = {
+    "spectrum": (
+        {"peptide_sequences", "precursor_charges"},
+        {"collision_energies"},
+        {"intensities", "mz"},
+    ),
+    "retention": ({"peptide_sequences"}, set(), {"irt"}),
+    "mobility": ({"peptide_sequences", "precursor_charges"}, set(), {"ccs"}),
+    "detector": ({"image", "confidence", "iou"}, set(), {"boxes", "scores", "classes", "count"}),
+}
+_PREFERRED: dict[Kind, Sequence[str]] = {  # as by the commands
+    "spectrum": (DEFAULT_INTENSITY_MODEL, STARTERS[DEFAULT_INTENSITY_MODEL]),
+    "retention": (DEFAULT_IRT_MODEL, STARTERS[DEFAULT_IRT_MODEL]),
+    "mobility": (DEFAULT_CCS_MODEL,),
+    "detector": (DETECT_MODEL,),
+}
+_FRESH_S = 2.0  # less than a restart takes, after which a name may mean another network
+_TIMEOUT_S = 120.0
+
+
+def kind_of(config: ModelConfig) -> Kind | None:
+    inputs = {tensor.name for tensor in config.input}
+    required = {tensor.name for tensor in config.input if not tensor.optional}
+    outputs = {tensor.name for tensor in config.output}
+    for kind, (takes, may_need, gives) in _CONTRACTS.items():
+        if takes <= inputs and required <= takes | may_need and gives <= outputs:
+            return None if kind == "detector" and not parameter(config, "metadata") else kind
+    return None
+
+
+class Served(PeptideClient, DetectionClient):
+    """One connection for all requests. It never retries: the caller gets a 503 at once."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(url, timeout=_TIMEOUT_S, retry_for=0)
+        self._remembered: dict[tuple[str, ...], tuple[float, Any]] = {}
+
+    def remembered(self, key: tuple[str, ...], ask: Callable[[], Any], seconds: float) -> Any:
+        """The last answer of `ask`, unless that is older than `seconds`."""
+        known = self._remembered.get(key)
+        if not known or time.monotonic() - known[0] > seconds:
+            value = ask()
+            known = self._remembered[key] = time.monotonic(), value
+        return known[1]
+
+    def models(self) -> list[str]:
+        return self.remembered(("models",), self._ready_models, _FRESH_S)
+
+    def config(self, model: str) -> ModelConfig:
+        return self.remembered(("config", model), lambda: self._read_config(model), _FRESH_S)
+
+    def of_kind(self, kind: Kind) -> list[str]:
+        """The models of this kind, with the default first."""
+        names = [name for name in sorted(self.models()) if kind_of(self.config(name)) == kind]
+        preferred = [name for name in _PREFERRED[kind] if name in names]
+        return list(dict.fromkeys(preferred + sorted(names, key=lambda n: n.endswith("_tiled"))))
+
+    def default(self, kind: Kind) -> str | None:
+        for name in _PREFERRED[kind]:  # which spares reading every config
+            if name in self.models() and kind_of(self.config(name)) == kind:
+                return name
+        return next(iter(self.of_kind(kind)), None)
+
+    def choose(self, kind: Kind, named: str | None) -> str:
+        """A model that was named never falls back."""
+        name = named or self.default(kind)
+        if name in self.models() and kind_of(self.config(name)) == kind:
+            return name
+        others = self.of_kind(kind)
+        fix = suggestion(name, others) if name and others else "docs/web.md says how to get one"
+        if name in self.models():
+            raise InputError(f"{name} is not a {kind} model", fix=fix)
+        missing = f"model {name[:80]!r}" if name else f"{kind} model"
+        raise ServerError(f"no {missing} is served", "NOT_FOUND", fix=fix)
+
+    def tiled_form(self, detector: str) -> str | None:
+        """The detector that calls this one on an image's tiles."""
+        if detector.endswith("_tiled"):
+            return detector
+        tiled = (name for name in self.models() if name.endswith("_tiled"))
+        return next((name for name in tiled if detector in needs(self.config(name))), None)
+
+    def _ready_models(self) -> list[str]:
+        """A Triton that is stopping lists only the models that it has yet to unload."""
+        names = super().models()
+        if not self._call(self._triton.is_server_live, _TIMEOUT_S):
+            raise ServerError(f"the server at {self.url} is starting or stopping", "UNAVAILABLE")
+        return names
