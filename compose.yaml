@@ -3,6 +3,7 @@
 # docker compose --profile monitoring up     Prometheus and Grafana as well
 #
 # Without a GPU, add: -f compose.yaml -f deploy/compose.cpu.yaml
+# For the page and the JSON API, add: -f compose.yaml -f deploy/compose.web.yaml
 # docs/deployment.md lists the variables.
 name: ensembay
 

@@ -10,7 +10,7 @@ FROM ${BASE_IMAGE}
 COPY . /opt/ensembay/source
 RUN python3 -m pip install --no-cache-dir --target /opt/ensembay/packages \
         --constraint /opt/ensembay/source/requirements.lock \
-        "/opt/ensembay/source[steps]" onnxruntime \
+        "/opt/ensembay/source[steps,web]" onnxruntime \
     && site=$(python3 -c "import site; print(site.getsitepackages()[0])") \
     && install -d "$site" \
     && echo "import sys; sys.path.insert(0, '/opt/ensembay/packages')" >"$site/ensembay.pth" \

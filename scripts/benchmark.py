@@ -18,6 +18,7 @@ from benchmarks import (
     limit,
     peptides,
     rescoring,
+    web,
 )
 from benchmarks.rounds import Setting
 
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "coordinates": coordinates.beside_their_makers,
     "images": images.beside_plain_loop,
     "detect": detection.beside_ultralytics,
+    "web": web.beside_grpc,
     "constants": constants.beside_input_and_bls,
     "library": library.client_alone,
     "rescore": rescoring.beside_prosit,

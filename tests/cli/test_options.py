@@ -65,6 +65,8 @@ class Recorder:
         patch.setattr("ensembay.cli.servers.choose_engine", self._choose_engine)
         patch.setattr("ensembay.server.docker.subprocess.call", self._compose)
         patch.setattr("ensembay.cli.bench.measure", self._measure)
+        patch.setattr("ensembay.cli.web.open_browser", lambda url: self.started.append(url))
+        patch.setattr("ensembay.cli.web.wait_for_signal", lambda: None)
         patch.setattr("shutil.disk_usage", functools.cache(shutil.disk_usage))  # `doctor` shows it
         self.outcome = functools.cache(self._outcome)
 
@@ -124,7 +126,8 @@ def recorder(server, tiny_yolo, tmp_path_factory):
     files = write_files(tmp_path_factory.mktemp("options"), tiny_yolo)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ENSEMBAY_YOLO", str(tiny_yolo))
-        yield Recorder(patch, server.grpc, files | {"port": free_ports(1)[0]})
+        ports = dict(zip(("port", "other_port"), free_ports(2), strict=True))
+        yield Recorder(patch, server.grpc, files | ports)
 
 
 def line(recorder, command, mode):

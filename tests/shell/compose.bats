@@ -37,8 +37,8 @@ predicts() {
 
 setup_file() {
   export ROOT=$BATS_TEST_DIRNAME/../.. CERTIFICATE=$BATS_FILE_TMPDIR/proxy.pem
-  read -r HTTP_PORT GRPC_PORT METRICS_PORT PROXY_HTTP_PORT PROXY_GRPC_PORT <<<"$PORTS"
-  export HTTP_PORT GRPC_PORT METRICS_PORT PROXY_HTTP_PORT PROXY_GRPC_PORT
+  read -r HTTP_PORT GRPC_PORT METRICS_PORT PROXY_HTTP_PORT PROXY_GRPC_PORT PROXY_WEB_PORT <<<"$PORTS"
+  export HTTP_PORT GRPC_PORT METRICS_PORT PROXY_HTTP_PORT PROXY_GRPC_PORT PROXY_WEB_PORT
   openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 \
     -keyout "$CERTIFICATE.secret" -out "$CERTIFICATE.public" 2>/dev/null
   cat "$CERTIFICATE.public" "$CERTIFICATE.secret" >"$CERTIFICATE"
@@ -136,4 +136,17 @@ step.kill()'
   [[ ! -e out.tsv ]]
   wait "$client"
   diff <(tail -n +2 out.tsv | cut -f 6) <(sed 'p;p;p' "$PEPTIDES")
+}
+
+@test "the page and its API sit behind the same TLS and token" {
+  ENSEMBAY_TOKEN=right PROXY_CERTIFICATE=$CERTIFICATE ENSEMBAY_ALLOW_HOST=lab.example REPLICAS=1 \
+    compose -f "$ROOT/deploy/compose.web.yaml" up --detach proxy
+  ask() { curl -s -w ' %{http_code}' --cacert "$CERTIFICATE.public" "${@:2}" "https://127.0.0.1:$PROXY_WEB_PORT$1"; }
+  is_ready() { [[ $(ask /api/models -u anyone:right) == *"curl https://127.0.0.1"*" 200" ]]; }
+  within 60 is_ready
+  [[ $(ask /api/detect -H "Authorization: Bearer right" -F "image=@$RED_SQUARE") == *'"name":"red"'* ]]
+  [[ $(ask / -i) == *"uthenticate: Basic"*" 401" && $(ask / -u right:wrong) == *" 401" ]]
+  [[ $(ask / -H "Authorization: Bearer wrong") == *" 401" ]]
+  [[ $(ask / -u :right -H "Host: lab.example") == *" 200" ]]
+  [[ $(ask / -u :right -H "Host: other.example") == *" 403" ]]
 }

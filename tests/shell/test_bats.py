@@ -51,7 +51,7 @@ def test_compose(settings, server, tiny_yolo, tmp_path):
         "ENSEMBAY_YOLO": f"/weights/{tiny_yolo.name}",
         "EXPECTED": local.stdout.strip(),
         "PEPTIDES": str(tmp_path / "peptides.txt"),
-        "PORTS": " ".join(map(str, free_ports(5))),
+        "PORTS": " ".join(map(str, free_ports(6))),
     }
     with docker_engine() as (variables, enter):
         import_stand_in(name, tmp_path, variables)

@@ -14,6 +14,7 @@ from support.repositories import doubling_graph, write
 COMMANDS = {
     "demo": "",
     "serve": "--models starter_irt yolov5_detect",
+    "web": "--port {port}",
     "doctor": "",
     "build": "-o built --models starter_irt yolov5_detect",
     "trace": "--model yolov5_detect --input image=@{scene}",
@@ -30,6 +31,7 @@ COMMANDS = {
 }
 
 SAMPLES = {
+    "--allow-host": "lab.example",
     "--approximate": "",
     "--batch-size": "3",
     "--calibration": "{calibration}",
@@ -83,11 +85,13 @@ SAMPLES = {
     "--model": "missing",
     "--models": "starter_intensity",
     "--mokapot": "",
+    "--no-browser": "",
     "--no-carbamidomethyl": "",
     "--no-remove-methionine": "",
     "--output": "other",
     "--peptide-column": "p2",
     "--plot": "bench.png",
+    "--port": "{other_port}",
     "--precision": "fp16",
     "--project": "other",
     "--protein-column": "q2",
@@ -112,10 +116,12 @@ SAMPLES = {
     "--variable-mod": "Lys8@K",
     "--verbose": "",
     "--watch": "",
+    "--web-port": "{port}",
     "--weights": "{weights}",
     "--yolo": "{other_yolo}",
     # Where one command needs another value:
     "serve --detector": "mine={other_yolo} --models mine",
+    "web --detector": "mine={other_yolo}",
     "build --detector": "mine={other_yolo} --models mine",
     "trace --save": "trace.npz",
     "predict --output": "other.msp",

@@ -64,7 +64,7 @@ def _fetch_packages(folder):
     uv = sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable
     run(*uv, "--target", tools, "-c", lock, "pip", "tritonclient[grpc,http]")
     pip = sys.executable, tools / "pip", "download", "--dest", wheels, "-c", lock
-    run(*pip, f"{ROOT}[steps]", "onnxruntime", "hatchling")
+    run(*pip, f"{ROOT}[steps,web]", "onnxruntime", "hatchling")
     return tools, wheels
 
 

@@ -33,6 +33,12 @@ weights:
   # for pods on several nodes. Without one, each new pod downloads its own.
   existingClaim: ""
 
+# The page and the JSON API, on the Service's port 8080. Like Triton, they ask for no password.
+web:
+  enabled: false
+  # The names under which they are reached, such as an Ingress's. localhost is always one.
+  hosts: []
+
 service:
   # A headless service lists every pod, for clients and proxies that balance gRPC themselves.
   headless: false

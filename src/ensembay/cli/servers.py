@@ -81,8 +81,8 @@ def serve(
         where = f"docker, image {choice.tag}" if choice.tag else "local"
         terminal.note(f"Engine: {where}. {choice.reason}".strip(". "))
         _warn_if_open(addresses, choice.tag or images.OLDEST_TAG)
-    page = web.page_beside(addresses, web_port, allow_host or ())
-    with suppress(SystemExit), page:  # a signal is the normal way to end
+    page = web.page_beside(addresses, web_port, allow_host or (), context)
+    with suppress(SystemExit), page as url:  # a signal is the normal way to end
         if choice.tag:
             flags = ["--verbose"] * verbose
             flags += [f"--triton-flag={flag}" for flag in triton_flag or ()]
@@ -92,10 +92,12 @@ def serve(
         with needing_server_extra():
             from ensembay.server.serve import Serving, serve
         serving = Serving(addresses, drain_timeout, verbose, triton_flag or (), watch)
-        serve(serving, settings, models or (), lambda built: _report(built, addresses, settings))
+        serve(
+            serving, settings, models or (), lambda built: _report(built, addresses, settings, url)
+        )
 
 
-def _report(built: "Built", addresses: Addresses, settings: BuildOptions) -> None:
+def _report(built: "Built", addresses: Addresses, settings: BuildOptions, page: str) -> None:
     table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     table.add_column("Model", no_wrap=True)
     table.add_column("Inputs", overflow="fold")
@@ -110,6 +112,8 @@ def _report(built: "Built", addresses: Addresses, settings: BuildOptions) -> Non
     terminal.out.print(f"Metrics  http://{addresses.url('metrics')}/metrics")
     if addresses.health_port:
         terminal.out.print(f"Health   http://{addresses.url('health')}")
+    if page:
+        terminal.out.print(f"Page     {page}")
     terminal.out.print(f"Serving on {settings.device.value}. Stop with Ctrl-C.")
 
 

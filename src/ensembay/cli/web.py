@@ -57,6 +57,9 @@ def web(
         raise InputError(reason, fix="give that to its `ensembay serve`")
     with suppress(SystemExit), ExitStack() as stack:  # a signal is the normal way to end
         site = stack.enter_context(_listening(host, port, allow_host or (), "--port"))
+        if not Addresses(host).is_loopback:
+            others = f"--host {host} lets others reach the page"
+            terminal.warn(f"{others}. It asks for no password. See docs/web.md.")
         if not url:
             terminal.note("Starting a private server. Weights are downloaded on first use.")
         served = stack.enter_context(
@@ -70,19 +73,21 @@ def web(
 
 
 @contextmanager
-def page_beside(addresses: Addresses, port: int | None, names: Sequence[str]) -> Iterator[None]:
-    """The page for the server at `addresses`, if it has a port."""
+def page_beside(
+    addresses: Addresses, port: int | None, names: Sequence[str], context: typer.Context
+) -> Iterator[str]:
+    """The page for the server at `addresses`. Yields its URL, which is empty without a port."""
     if not port:
-        if names:
+        if options.was_given(context, "allow_host"):
             raise InputError("--allow-host is for the page", fix="add --web-port PORT")
-        yield
+        yield ""
         return
     if port in addresses.ports.values():
         raise InputError(f"--web-port {port} is one of Triton's own ports", fix="choose another")
     with _listening(addresses.host, port, names, "--web-port") as site:
-        terminal.out.print(f"The page is at {_where(site, names)}")
+        terminal.note(f"The page at {_where(site, names)} waits for the models to load.")
         with site.serving(addresses.url("grpc")):
-            yield
+            yield site.url
 
 
 def open_browser(url: str) -> None:

@@ -44,9 +44,9 @@ def add_page(app: FastAPI) -> None:
 
 def safety_headers() -> dict[str, str]:
     """Nothing inline, nothing evaluated, nothing from another host, and no frame around it."""
-    # plotly.js adds an empty style sheet that it then fills, and one whose id is its own SHA-256.
-    ids = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', _plotly().read_bytes())
-    digests = [hashlib.sha256().digest(), *(bytes.fromhex(each.decode()) for each in ids)]
+    # plotly.js adds two style sheets: an empty one that it then fills, and one for its maps.
+    texts = [b"", *re.findall(rb"textContent=`(\.maplibregl[^`]*)`", _plotly().read_bytes())]
+    digests = [hashlib.sha256(text).digest() for text in texts]
     sheets = " ".join(f"'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
     policy = (
         f"default-src 'none'; script-src 'self'; style-src 'self' {sheets}; connect-src 'self'; "

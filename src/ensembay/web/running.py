@@ -1,7 +1,5 @@
 """Run the application on a thread, beside whatever keeps Triton running."""
 
-import ipaddress
-import logging
 import socket
 import threading
 from collections.abc import Iterator, Sequence
@@ -14,8 +12,6 @@ from ensembay.server.addresses import LOOPBACK, PortError
 from ensembay.web.app import create_app
 from ensembay.web.guard import host_names
 from ensembay.web.served import Served
-
-_log = logging.getLogger(__name__)
 
 _ANY_ADDRESS = "0.0.0.0"
 _FINISH_S = 5
@@ -64,7 +60,4 @@ def listening(host: str, port: int, names: Sequence[str], port_flag: str) -> Ite
     with listener:
         # Accepted connections inherit it. Without it each answer waits 40 ms for an ACK.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
-            message = "--host %s lets others reach the page. It asks for no password; see %s"
-            _log.warning(message, host, "docs/web.md")
         yield Site(listener, hosts, f"http://{reached_at}:{port}")

@@ -54,6 +54,13 @@ spec:
             {{- end }}
             - {{ printf "--detector=%s=%s%s" $name (ternary "" "/var/cache/ensembay/" (isAbs $file)) $file | quote }}
             {{- end }}
+            {{- if .Values.web.enabled }}
+            - --web-port=8080
+            {{- end }}
+            {{- range .Values.web.hosts }}
+            {{- if not $.Values.web.enabled }}{{ fail "web.hosts needs web.enabled" }}{{ end }}
+            - {{ printf "--allow-host=%s" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -68,6 +75,9 @@ spec:
             - { name: grpc, containerPort: 8001 }
             - { name: metrics, containerPort: 8002 }
             - { name: health, containerPort: 8003 }
+            {{- if .Values.web.enabled }}
+            - { name: web, containerPort: 8080 }
+            {{- end }}
           # The health port reports real inferences, and stays 200 under overload.
           startupProbe:
             httpGet: { path: /, port: health }

@@ -10,3 +10,6 @@ spec:
     - { name: http, port: 8000, targetPort: http }
     - { name: grpc, port: 8001, targetPort: grpc, appProtocol: kubernetes.io/h2c }
     - { name: metrics, port: 8002, targetPort: metrics }
+    {{- if .Values.web.enabled }}
+    - { name: web, port: 8080, targetPort: web }
+    {{- end }}

@@ -12,41 +12,43 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 from ensembay.triton.config import numpy_type, parameter
 from ensembay.web.served import kind_of
 
-_PYTHON = """import requests
-
-reply = requests.post(
-    {url},
-    {argument},
-)
-reply.raise_for_status()
-print(reply.json())
-"""
 _LARGEST_SPELLED_OUT = 256  # values of one tensor
+_IN_A_FILE = '# request.json holds {"inputs": {...}}, with one row of each as nested lists\n'
 
 
-def examples(config: ModelConfig, origin: str) -> dict[str, str]:
-    name, kind = config.name, kind_of(config)
-    if kind == "detector":
-        url = f"{origin}/api/detect?model={quote(name, safe='')}"
-        return _both(url, "-F image=@photo.jpg", 'files={"image": open("photo.jpg", "rb")}')
-    url, body = f"{origin}/api/models/{quote(name, safe='')}/infer", {"inputs": _inputs(config)}
-    if kind == "spectrum":
-        url = f"{origin}/api/spectra"
-        body = {"model": name, "peptides": [{"sequence": "ACM(ox)DEK", "charge": 2}]}
-    if None in body.get("inputs", {}).values():
-        data = 'data=open("request.json", "rb")'
-        hint = (
-            '# request.json holds {"inputs": {...}}, with one row of each input as nested lists\n'
-        )
-        return {k: hint + text for k, text in _both(url, "-d @request.json", data).items()}
-    return _both(url, f"-d {shlex.quote(json.dumps(body))}", f"json={body!r}")
-
-
-def _both(url: str, curl: str, python: str) -> dict[str, str]:
+def examples(config: ModelConfig, origin: str, needs_token: bool) -> dict[str, str]:
+    route, flag, argument = _call(config)
+    flags, arguments, imports = [flag], [json.dumps(origin + route), argument], ["requests"]
+    if needs_token:
+        flags.append('-H "Authorization: Bearer $ENSEMBAY_TOKEN"')
+        arguments.append('headers={"Authorization": "Bearer " + os.environ["ENSEMBAY_TOKEN"]}')
+        imports.insert(0, "os")
+    python = [*(f"import {name}" for name in imports), "", "reply = requests.post("]
+    python += [*(f"    {each}," for each in arguments), ")", "print(reply.json())"]
+    remark = _IN_A_FILE * flag.endswith("@request.json")
     return {
-        "curl": f"curl {shlex.quote(url)} \\\n  {curl}",
-        "python": _PYTHON.format(url=repr(url), argument=python),
+        "curl": remark + " \\\n  ".join([f"curl {shlex.quote(origin + route)}", *flags]),
+        "python": remark + "\n".join(python),
     }
+
+
+def _call(config: ModelConfig) -> tuple[str, str, str]:
+    """The route, and the body as curl's flag and as an argument in Python."""
+    name, kind = quote(config.name, safe=""), kind_of(config)
+    if kind == "detector":
+        files = 'files={"image": open("photo.jpg", "rb")}'
+        return f"/api/detect?model={name}", "-F image=@photo.jpg", files
+    body: dict[str, Any]
+    if kind == "spectrum":
+        route = "/api/spectra"
+        body = {"model": config.name, "peptides": [{"sequence": "ACM(ox)DEK", "charge": 2}]}
+    else:
+        route, body = f"/api/models/{name}/infer", {"inputs": _inputs(config)}
+        if None in body["inputs"].values():
+            return route, "-d @request.json", 'data=open("request.json", "rb")'
+    text = json.dumps(body, ensure_ascii=False)
+    is_python_too = "true" not in text and "false" not in text
+    return route, f"-d {shlex.quote(text)}", f"json={text if is_python_too else repr(body)}"
 
 
 def _inputs(config: ModelConfig) -> dict[str, Any]:

@@ -45,7 +45,8 @@ def models(request: Request, served: Server) -> dict[str, Any]:
     for name, config in configs.items():
         entry = described[name]
         if entry["kind"] or config.HasField("ensemble_scheduling") or name not in steps:
-            entry |= {"is_pipeline": True, "examples": examples(config, origin)}
+            calls = examples(config, origin, "authorization" in request.headers)
+            entry |= {"is_pipeline": True, "examples": calls}
         if entry["kind"] == "detector":
             entry |= {"classes": served.class_names(name), "tiled": served.tiled_form(name)}
     return {
@@ -124,8 +125,12 @@ def _described(config: ModelConfig) -> dict[str, Any]:
         "inputs": list(map(tensor, config.input)),
         "outputs": list(map(tensor, config.output)),
         "steps": [
-            {"model": s.model_name, "inputs": dict(s.input_map), "outputs": dict(s.output_map)}
-            for s in config.ensemble_scheduling.step
+            {
+                "model": step.model_name,
+                "inputs": dict(sorted(step.input_map.items())),
+                "outputs": dict(sorted(step.output_map.items())),
+            }
+            for step in config.ensemble_scheduling.step
         ],
         "needs": list(dict.fromkeys(needs(config))),
     }

@@ -109,13 +109,17 @@ def spectra(asked: SpectraRequest, served: Server) -> JSONResponse:
                 f"Every m/z is exact, but {' and '.join(blind)} saw {precursors.stand_ins[row]}."
             )
         entry["notes"] += filter(None, [found.refusals.get(row)])
-    starters = [
-        f"{n} is a built-in starter network: less accurate, and not Prosit."
-        for n in models.names
-        if is_starter(n)
-    ]
     names = {"model": model, "irt_model": models.irt or None, "mobility_model": models.mobility}
-    return JSONResponse(names | {"notes": starters, "spectra": entries})
+    return JSONResponse(names | {"notes": _starter_notes(models), "spectra": entries})
+
+
+def _starter_notes(models: Models) -> list[str]:
+    if not (starters := list(filter(is_starter, models.names))):
+        return []
+    return [
+        f"Predicted by the built-in {' and '.join(starters)}: less accurate, and not Prosit. "
+        "Prosit is served when the server starts with internet access or `--weights`."
+    ]
 
 
 def _precursors(asked: SpectraRequest) -> Precursors:

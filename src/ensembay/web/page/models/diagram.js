@@ -12,7 +12,10 @@ function nodesOf(model, byName) {
   const same = (tensors) => Object.fromEntries(tensors.map(({ name }) => [name, name]));
   const alone = { model: model.name, inputs: same(model.inputs), outputs: same(model.outputs) };
   const makers = new Map();
-  const end = (tensor) => ({ kind: "tensor", lines: [tensor.name + (tensor.optional ? "?" : ""), shape(tensor)], reads: [] });
+  const end = (tensor) => {
+    const lines = [tensor.name, shape(tensor) + (tensor.optional ? " optional" : "")];
+    return { kind: "tensor", lines, reads: [] };
+  };
 
   const inputs = model.inputs.map((tensor) => makers.set(tensor.name, end(tensor)).get(tensor.name));
   const steps = (model.steps.length ? model.steps : [alone]).map((step) => {

@@ -13,7 +13,14 @@ export function showListing(listing, chosen, onChoice, onApproximate) {
   find("#skipped").hidden = !listing?.skipped_count && !(listing?.count && listing.notes.length);
   if (!listing) return;
   const { count, precursors } = listing;
-  fill(find("#listing h2"), counted(count, "precursor"), hint(firstOf(precursors.length, count)));
+  const onclick = () => find("#skipped .scroll").focus();
+  const skipped = `${counted(listing.skipped_count, "row")} skipped`;
+  fill(
+    find("#listing h2"),
+    counted(count, "precursor"),
+    listing.skipped_count > 0 && html("button", { type: "button", class: "badge warn", onclick }, skipped),
+    precursors.length < count && hint(firstOf(precursors.length, count)),
+  );
   picks(find("#precursors"), precursors.map(entry), chosen, onChoice);
   showSkipped(listing, onApproximate);
 }

@@ -95,18 +95,25 @@ function draw() {
         line: { color, width: 1.8 },
         hoverinfo: "skip",
       };
+      const at = (some) => ({ x: some.map(({ mz }) => mz), y: some.map((p) => sign * p.intensity) });
       const tips = {
-        x: own.map(({ mz }) => mz),
-        y: own.map(({ intensity }) => sign * intensity),
-        mode: "markers+text",
+        ...at(own),
+        mode: "markers",
         marker: { color, size: 1 },
-        text: own.map((peak) => (named.has(peak) ? ionName(peak) : "")),
-        textposition: side ? "bottom center" : "top center",
-        textfont: { color },
         hovertext: own.map((p) => `${ionName(p)}  ${p.mz.toFixed(4)}  ${(100 * p.intensity).toFixed(1)}%`),
         hoverinfo: "text",
       };
-      return [stems, tips];
+      const withLabel = own.filter((peak) => named.has(peak));
+      const labels = {
+        ...at(withLabel),
+        mode: "markers+text",
+        marker: { color, size: 3, opacity: 0 }, // sets the label off from its peak
+        text: withLabel.map(ionName),
+        textposition: side ? "bottom center" : "top center",
+        textfont: { color },
+        hoverinfo: "skip",
+      };
+      return [stems, tips, labels];
     });
   });
 

@@ -1,0 +1,22 @@
+# Adds the page and the JSON API: on port 8080 of `server`, and on port 9002 of `proxy`.
+#
+#   docker compose -f compose.yaml -f deploy/compose.web.yaml up
+x-web: &web
+  ENSEMBAY_WEB_PORT: "8080"
+  ENSEMBAY_ALLOW_HOST: ${ENSEMBAY_ALLOW_HOST:-} # names besides localhost, with spaces between them
+
+services:
+  server:
+    environment: *web
+    ports:
+      - ${ENSEMBAY_HOST:-127.0.0.1}:${WEB_PORT:-8080}:8080
+
+  replica:
+    environment: *web
+
+  proxy:
+    command: [haproxy, -W, -db, -f, /haproxy.cfg, -f, /haproxy.web.cfg]
+    volumes:
+      - ./deploy/haproxy.web.cfg:/haproxy.web.cfg:ro
+    ports:
+      - ${PROXY_HOST:-127.0.0.1}:${PROXY_WEB_PORT:-9002}:9002
