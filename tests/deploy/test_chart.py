@@ -52,6 +52,17 @@ def test_detectors_come_from_the_claim_or_the_image():
 
 
 @needs_helm
+def test_the_page_is_off_unless_asked_for():
+    assert "8080" not in json.dumps(rendered("replicas=2"))
+    documents = rendered("web.enabled=true,web.hosts={lab.example}")
+    for document in documents.values():
+        kubernetes_validate.validate(document, "1.32", strict=True)
+    (container,) = documents["Deployment"]["spec"]["template"]["spec"]["containers"]
+    assert {"--web-port=8080", "--allow-host=lab.example"} <= set(container["args"])
+    assert documents["Service"]["spec"]["ports"][-1]["targetPort"] == container["ports"][-1]["name"]
+
+
+@needs_helm
 def test_an_unknown_device_is_refused():
     assert "device" in run("helm", "template", CHART, "--set", "device=gpu", status=1).stderr
 

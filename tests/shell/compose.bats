@@ -142,8 +142,8 @@ step.kill()'
   ENSEMBAY_TOKEN=right PROXY_CERTIFICATE=$CERTIFICATE ENSEMBAY_ALLOW_HOST=lab.example REPLICAS=1 \
     compose -f "$ROOT/deploy/compose.web.yaml" up --detach proxy
   ask() { curl -s -w ' %{http_code}' --cacert "$CERTIFICATE.public" "${@:2}" "https://127.0.0.1:$PROXY_WEB_PORT$1"; }
-  is_ready() { [[ $(ask /api/models -u anyone:right) == *"curl https://127.0.0.1"*" 200" ]]; }
-  within 60 is_ready
+  is_served() { [[ $(ask /api/models -u anyone:right) == *"curl https://127.0.0.1"*" 200" ]]; }
+  within 60 is_served
   [[ $(ask /api/detect -H "Authorization: Bearer right" -F "image=@$RED_SQUARE") == *'"name":"red"'* ]]
   [[ $(ask / -i) == *"uthenticate: Basic"*" 401" && $(ask / -u right:wrong) == *" 401" ]]
   [[ $(ask / -H "Authorization: Bearer wrong") == *" 401" ]]

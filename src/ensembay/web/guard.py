@@ -6,6 +6,7 @@ Starlette's own middleware checks neither the Origin nor the sum of several uplo
 import re
 from collections.abc import Collection, Mapping
 
+import anyio
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -24,6 +25,13 @@ def host_names(listed: Collection[str]) -> frozenset[str]:
             fix = "give each name in full, with no scheme or port, such as lab.example.org"
             raise InputError(f"--allow-host {name} is no host name", fix=fix)
     return frozenset(name.lower() for name in (*_OWN_NAMES, *listed))
+
+
+async def _within_patience(receive: Receive) -> Message:
+    """Or uploads that have stalled would keep the server busy for good."""
+    with anyio.move_on_after(limits.SILENCE_S):
+        return await receive()
+    raise InputError(f"the upload stalled for {limits.SILENCE_S} s", fix="send it again")
 
 
 class Guard:
@@ -70,7 +78,8 @@ class Guard:
         try:
             self._require_room()
             while has_more:
-                if (message := await receive())["type"] == "http.disconnect":
+                message = await _within_patience(receive)
+                if message["type"] == "http.disconnect":
                     return
                 body += message["body"]
                 self._bytes += len(message["body"])

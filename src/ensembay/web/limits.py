@@ -16,6 +16,7 @@ LISTED = 1000  # of a table's precursors, and of its skipped rows
 # Over all uploads that are being read or worked on. Past these, the server is busy.
 REQUESTS_AT_ONCE = 64
 BYTES_AT_ONCE = 512 << 20
+SILENCE_S = 60  # between two pieces of a body
 
 _UPLOADS = {"/api/detect": IMAGE_BYTES, "/api/precursors": TABLE_BYTES, "/api/library": TABLE_BYTES}
 

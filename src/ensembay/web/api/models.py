@@ -48,7 +48,7 @@ def models(request: Request, served: Server) -> dict[str, Any]:
             calls = examples(config, origin, "authorization" in request.headers)
             entry |= {"is_pipeline": True, "examples": calls}
         if entry["kind"] == "detector":
-            entry |= {"classes": served.class_names(name), "tiled": served.tiled_form(name)}
+            entry["tiled"] = served.tiled_form(name)
     return {
         "version": version("ensembay"),
         "kinds": {kind: served.of_kind(kind) for kind in get_args(Kind)},

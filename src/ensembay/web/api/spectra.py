@@ -110,10 +110,10 @@ def spectra(asked: SpectraRequest, served: Server) -> JSONResponse:
             )
         entry["notes"] += filter(None, [found.refusals.get(row)])
     names = {"model": model, "irt_model": models.irt or None, "mobility_model": models.mobility}
-    return JSONResponse(names | {"notes": _starter_notes(models), "spectra": entries})
+    return JSONResponse(names | {"notes": starter_notes(models), "spectra": entries})
 
 
-def _starter_notes(models: Models) -> list[str]:
+def starter_notes(models: Models) -> list[str]:
     if not (starters := list(filter(is_starter, models.names))):
         return []
     return [
@@ -123,7 +123,8 @@ def _starter_notes(models: Models) -> list[str]:
 
 
 def _precursors(asked: SpectraRequest) -> Precursors:
-    peptides, charges, fixed = [], [], asked.fixed
+    peptides, fixed = [], asked.fixed
+    charges: list[int] = []
     for row, each in enumerate(asked.peptides):
         with in_row(row):
             found = checked(Row(row, each.sequence.strip(), str(each.charge or "")), fixed)

@@ -41,7 +41,9 @@ def uploaded_rows(
         except InputError as error:
             reason = error.reason.replace(str(path), shown)
             kind = TooLargeError if isinstance(error, TooLargeError) else InputError
-            raise kind(reason, fix=error.fix, row=error.row) from error
+            is_typed = not name and "no peptide column" in reason
+            fix = "or give one peptide a line, as in LGGNEQVTR/2" if is_typed else error.fix
+            raise kind(reason, fix=fix, row=error.row) from error
 
 
 def _unzipped(content: bytes, name: str) -> bytes:

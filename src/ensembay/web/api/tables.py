@@ -20,13 +20,14 @@ from ensembay.proteomics.inputs.cells import parse_charge_list
 from ensembay.proteomics.inputs.rows import Row
 from ensembay.proteomics.inputs.selection import Selection
 from ensembay.proteomics.job import LibraryJob
+from ensembay.proteomics.library import LibraryBatch
 from ensembay.proteomics.precursors import DEFAULT_CHARGES, DEFAULT_ENERGY, PrecursorSet
 from ensembay.proteomics.reading import TableReading
 from ensembay.server.target import Target
 from ensembay.web import limits
 from ensembay.web.api.peptide_options import Modifications, Prediction
 from ensembay.web.api.requests import Server, Upload, read_upload, upload_description
-from ensembay.web.api.spectra import number
+from ensembay.web.api.spectra import number, starter_notes
 from ensembay.web.api.table_files import uploaded_rows
 from ensembay.web.failures import in_api_terms
 from ensembay.web.notes import logged_notes
@@ -38,7 +39,7 @@ FORMATS = [ending[1:] for ending in formats.WRITERS]
 
 _COLUMNS = ("peptide", "charge", "energy", "protein", "gene")
 _COLUMN = "That column, if it is not found by its name."
-_NOTES_IN_HEADER, _NOTE_CHARACTERS = 8, 400
+_NOTES_IN_HEADER, _NOTE_CHARACTERS = 12, 400  # a proxy bounds the size of headers
 
 
 class TableOptions(Modifications):
@@ -126,6 +127,13 @@ def _collect(
     with closing(rows):
         found = reading.collect(rows, on_skip)
     notes = [*reading.notes(), reading.selection.warning(), *reading.advice()]
+    lacking = {
+        "charges": reading.rows_without_charge,
+        "collision_energy": reading.rows_without_energy,
+    }
+    for option, rows_without in lacking.items():
+        if found and getattr(asked, option, None) and not rows_without:
+            notes.append(f"`{option}` was not used, because every row gives its own")
     return found, [in_api_terms(note) for note in notes if note]
 
 
@@ -158,7 +166,8 @@ def _listing(upload: Upload[TableOptions]) -> dict[str, Any]:
 
 def _library(served: Served, upload: Upload[LibraryOptions]) -> tuple[BinaryIO, list[str]]:
     """The file is open and has no name any more, so nothing is left if the caller hangs up."""
-    asked, left_out = upload.options, []
+    asked = upload.options
+    left_out: list[str] = []
     if asked.format not in FORMATS:
         fix = f"choose from {', '.join(FORMATS)}"
         raise InputError(f"there is no format {asked.format!r}", fix=fix)
@@ -187,12 +196,24 @@ def _library(served: Served, upload: Upload[LibraryOptions]) -> tuple[BinaryIO, 
         raise limits.TooLargeError(reason, fix="use `ensembay predict`, which has no limit")
     notes[:0] = _summary(left_out, "row")
 
-    origin = {"source": upload.name or None, "carbamidomethyl": asked.carbamidomethyl}
+    approximate = 0
+
+    def count(batch: LibraryBatch) -> None:
+        nonlocal approximate
+        approximate += int(batch.precursors.approximate.sum())
+
+    origin: dict[str, object] = {
+        "source": upload.name or None,
+        "carbamidomethyl": asked.carbamidomethyl,
+    }
     origin |= {"fixed_mods": asked.fixed, "max_q": asked.max_q, "max_pep": asked.max_pep}
     with tempfile.TemporaryDirectory(prefix="ensembay-library-") as folder, logged_notes() as said:
         path = Path(folder, f"library.{asked.format}")
-        job.write(found, path, origin, lambda p, z, why: leave_out(f"{p}/{z}", why), lambda _: None)
-        return path.open("rb"), [*_summary(left_out, "precursor"), *notes, *said]
+        job.write(found, path, origin, lambda p, z, why: leave_out(f"{p}/{z}", why), count)
+        if approximate:
+            notes.append(f"Marked {counted(approximate, 'precursor')} as approximate.")
+        notes = [*_summary(left_out, "precursor"), *notes, *starter_notes(job.models), *said]
+        return path.open("rb"), notes
 
 
 def _summary(left_out: list[str], unit: str) -> list[str]:
