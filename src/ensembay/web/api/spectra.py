@@ -117,7 +117,7 @@ def starter_notes(models: Models) -> list[str]:
     if not (starters := list(filter(is_starter, models.names))):
         return []
     return [
-        f"Predicted by the built-in {' and '.join(starters)}: less accurate, and not Prosit. "
+        f"Using the built-in {' and '.join(starters)}: less accurate, and not Prosit. "
         "Prosit is served when the server starts with internet access or `--weights`."
     ]
 

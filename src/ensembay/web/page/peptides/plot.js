@@ -59,21 +59,26 @@ function wholeRange() {
   return mz.length ? [Math.max(Math.min(...mz) - 50, 0), Math.max(...mz) + 50] : [0, 1000];
 }
 
-/** The peaks whose labels have room, the strongest first. */
+/** Where each peak's label has room, if anywhere. The strongest choose first. */
 function labelled(peaks, [low, high], top) {
   const perMz = (plot.clientWidth - MARGIN.l - MARGIN.r) / (high - low);
   const perIntensity = (plot.clientHeight - MARGIN.t - MARGIN.b) / sides.length / (top * HEADROOM);
   const strongest = peaks.toSorted((a, b) => b.intensity - a.intensity);
-  const kept = new Set();
-  const halfWidth = (peak) => 3.6 * ionName(peak).length + 1;
+  const labels = new Map();
   for (const [rank, peak] of strongest.entries()) {
-    const isInTheWay = (other) => {
-      const isLevel = kept.has(other) && (other.intensity - peak.intensity) * perIntensity < 14;
-      return Math.abs(other.mz - peak.mz) * perMz < halfWidth(peak) + isLevel * halfWidth(other);
-    };
-    if (peak.intensity >= 0.02 * top && !strongest.slice(0, rank).some(isInTheWay)) kept.add(peak);
+    if (peak.intensity < 0.02 * top) break;
+    const [x, width] = [peak.mz * perMz, 6.8 * ionName(peak).length + 2];
+    const lefts = { center: x - width / 2, right: x, left: x - width };
+    const hasRoom = (left) =>
+      strongest.slice(0, rank).every((other) => {
+        const isLevel = (other.intensity - peak.intensity) * perIntensity < 14;
+        const taken = (isLevel && labels.get(other)) || { left: other.mz * perMz - 1, width: 2 };
+        return left + width < taken.left || left > taken.left + taken.width;
+      });
+    const place = Object.keys(lefts).find((each) => hasRoom(lefts[each]));
+    if (place) labels.set(peak, { place, left: lefts[place], width });
   }
-  return kept;
+  return labels;
 }
 
 function draw() {
@@ -109,7 +114,7 @@ function draw() {
         mode: "markers+text",
         marker: { color, size: 3, opacity: 0 }, // sets the label off from its peak
         text: withLabel.map(ionName),
-        textposition: side ? "bottom center" : "top center",
+        textposition: withLabel.map((peak) => `${side ? "bottom" : "top"} ${named.get(peak).place}`),
         textfont: { color },
         hoverinfo: "skip",
       };
