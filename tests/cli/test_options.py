@@ -132,7 +132,8 @@ def recorder(server, tiny_yolo, tmp_path_factory):
 
 def line(recorder, command, mode):
     extra = {"local": "", "url": f"--url {recorder.url}", "docker": "--engine docker"}[mode]
-    return tuple(shlex.split(f"{command} {COMMANDS[command].format(**recorder.files)} {extra}"))
+    words = COMMANDS.get(f"{command} {mode}", COMMANDS[command]).format(**recorder.files)
+    return tuple(shlex.split(f"{command} {words} {extra}"))
 
 
 def with_option(words, flag, values):

@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "",
     "serve": "--models starter_irt yolov5_detect",
     "web": "--port {port}",
+    "web local": "--port {port} --models starter_irt yolov5_detect",  # in that mode
     "doctor": "",
     "build": "-o built --models starter_irt yolov5_detect",
     "trace": "--model yolov5_detect --input image=@{scene}",
@@ -121,7 +122,7 @@ SAMPLES = {
     "--yolo": "{other_yolo}",
     # Where one command needs another value:
     "serve --detector": "mine={other_yolo} --models mine",
-    "web --detector": "mine={other_yolo}",
+    "web --detector": "mine={other_yolo} --models mine",
     "build --detector": "mine={other_yolo} --models mine",
     "trace --save": "trace.npz",
     "predict --output": "other.msp",

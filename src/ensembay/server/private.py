@@ -1,5 +1,6 @@
 """A server of one's own, for the length of a `with` block."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,8 @@ from ensembay.server.process import TritonProcess
 from ensembay.server.supervisor import Supervisor
 from ensembay.server.triton_log import TritonLog
 
+log = logging.getLogger(__name__)
+
 _PORT_ATTEMPTS = 3
 _LOG_DELAY_S = 0.25  # a step's traceback reaches the log later than its error reaches the client
 
@@ -39,9 +42,11 @@ def private_server(models: Sequence[str], options: BuildOptions) -> Iterator[str
         options = replace(options, max_queue=0)
     with run_folder() as folder:
         with writing(folder):
-            repository = build(folder / "models", options, models).path
-            witness.install(repository)
-        with _started(repository, options.device, options.source) as (supervisor, triton):
+            built = build(folder / "models", options, models)
+            witness.install(built.path)
+        for line in built.left_out:
+            log.warning("%s", line)
+        with _started(built.path, options.device, options.source) as (supervisor, triton):
             url = triton.addresses.url("grpc")
             watcher = threading.Thread(target=_watch, args=[supervisor], daemon=True)
             watcher.start()
@@ -67,10 +72,10 @@ def _started(
 ) -> Iterator[tuple[Supervisor, TritonProcess]]:
     with ExitStack() as stack:
         launcher = find_triton(stack.enter_context(run_folder()), device)
-        log = TritonLog(repository, source)
+        triton_log = TritonLog(repository, source)
         for attempts_left in reversed(range(_PORT_ATTEMPTS)):
             addresses = stack.enter_context(Addresses.reserved())
-            launch = partial(TritonProcess, launcher, repository, addresses, log)
+            launch = partial(TritonProcess, launcher, repository, addresses, triton_log)
             # No probes: they would delay the start, and join the batches of the real work.
             supervisor = Supervisor(launch, Probe({}))
             stack.callback(supervisor.kill)  # its only client is done, so there is no drain
