@@ -62,8 +62,9 @@ def beside_grpc(setting: Setting) -> None:
         ) as web:
             try:
                 web.stdout.readline()  # it says where the page is
+                for photo in photos[:4]:
+                    assert as_body(photo) == as_form(photo) == over_grpc(photo)
                 for title, ours in (("raw body", as_body), ("form", as_form)):
-                    assert list(map(ours, photos[:4])) == list(map(over_grpc, photos[:4]))
                     compare(
                         f"JSON API, {title}", *map(contender, (ours, over_grpc)), setting.rounds
                     )
