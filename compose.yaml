@@ -4,6 +4,7 @@
 #
 # Without a GPU, add: -f compose.yaml -f deploy/compose.cpu.yaml
 # For your own pipeline's image, add: -f compose.yaml -f deploy/compose.image.yaml
+# For the page and the JSON API, add: -f compose.yaml -f deploy/compose.web.yaml
 # docs/deployment.md lists the variables.
 name: ensembay
 

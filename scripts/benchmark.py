@@ -19,6 +19,7 @@ from benchmarks import (
     peptides,
     rescoring,
     startup,
+    web,
 )
 from benchmarks.rounds import Setting
 
@@ -31,6 +32,7 @@ BENCHMARKS = {
     "coordinates": coordinates.beside_their_makers,
     "images": images.beside_plain_loop,
     "detect": detection.beside_ultralytics,
+    "web": web.beside_grpc,
     "constants": constants.beside_input_and_bls,
     "library": library.client_alone,
     "rescore": rescoring.beside_prosit,

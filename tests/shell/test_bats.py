@@ -43,6 +43,6 @@ def test_compose(engine, settings, server, tiny_yolo, tmp_path):
         "ENSEMBAY_YOLO": f"/weights/{tiny_yolo.name}",
         "EXPECTED": local.stdout.strip(),
         "PEPTIDES": str(tmp_path / "peptides.txt"),
-        "PORTS": " ".join(map(str, free_ports(5))),
+        "PORTS": " ".join(map(str, free_ports(6))),
     }
     assert "skip" not in engine.run(*BATS, HERE / "compose.bats", env=settings)

@@ -14,6 +14,8 @@ from support.repositories import doubling_graph, write
 COMMANDS = {
     "demo": "",
     "serve": "--models starter_irt yolov5_detect",
+    "web": "--port {port}",
+    "web local": "--port {port} --models starter_irt yolov5_detect",  # in that mode
     "doctor": "",
     "build": "-o built --models starter_irt yolov5_detect",
     "trace": "--model yolov5_detect --input image=@{scene}",
@@ -32,6 +34,7 @@ COMMANDS = {
 }
 
 SAMPLES = {
+    "--allow-host": "lab.example",
     "--approximate": "",
     "--batch-size": "3",
     "--calibration": "{calibration}",
@@ -85,11 +88,13 @@ SAMPLES = {
     "--model": "missing",
     "--models": "starter_intensity",
     "--mokapot": "",
+    "--no-browser": "",
     "--no-carbamidomethyl": "",
     "--no-remove-methionine": "",
     "--output": "other",
     "--peptide-column": "p2",
     "--plot": "bench.png",
+    "--port": "{other_port}",
     "--precision": "fp16",
     "--project": "other",
     "--protein-column": "q2",
@@ -115,10 +120,12 @@ SAMPLES = {
     "--variable-mod": "Lys8@K",
     "--verbose": "",
     "--watch": "",
+    "--web-port": "{port}",
     "--weights": "{weights}",
     "--yolo": "{other_yolo}",
     # Where one command needs another value:
     "serve --detector": "mine={other_yolo} --models mine",
+    "web --detector": "mine={other_yolo} --models mine",
     "build --detector": "mine={other_yolo} --models mine",
     "trace --save": "trace.npz",
     "verify --detector": "mine={other_yolo} --models mine",

@@ -20,6 +20,8 @@ from ensembay.build.fingerprint import Fingerprint, fingerprint
 from ensembay.build.options import BuildOptions
 from ensembay.errors import InputError
 
+_log = logging.getLogger(__name__)
+
 _MOST_BYTES = 1 << 30
 _MOST_ENTRIES = 32
 _NOTES = ".cached-by-ensembay.json"
@@ -55,6 +57,8 @@ class CachedBuild:
 
         with _recording() as messages:
             built = build(self._output, self._options, self._names)
+        for line in built.left_out:
+            _log.warning("%s", line)
         inputs = self._inputs
         if not inputs or built.left_out or any(map(_points_to_other_files, inputs.weights)):
             return

@@ -18,6 +18,7 @@ from ensembay.errors import EnsembayError
 COMMANDS = {
     "demo": ["demo"],
     "servers": ["serve", "doctor"],
+    "web": ["web"],
     "repositories": ["new", "build", "check", "install-requirements", "export"],
     "tracing": ["trace"],
     "image": ["image"],
