@@ -14,6 +14,7 @@ untagged = runpy.run_path(ROOT / "src/ensembay/steps/statuses.py")["untagged"]
     [
         ("Exceeds maximum queue size", "UNAVAILABLE"),
         ("in ensemble 'a', Request timeout expired", "UNAVAILABLE"),
+        ("Server not ready", "UNAVAILABLE"),
         ("step raised KeyError", None),
     ],
 )

@@ -10,7 +10,9 @@ ASKING = {"status_in_message": True}
 
 _TAG = re.compile(r"\[(INVALID_ARG|NOT_FOUND|UNAVAILABLE|UNSUPPORTED|CANCELLED|INTERNAL)\] ?")
 _TRITONS_WORDS = {
-    "UNAVAILABLE": "Exceeds maximum queue size|Request timeout expired|Server is stopping",
+    "UNAVAILABLE": (
+        "Exceeds maximum queue size|Request timeout expired|Server is stopping|Server not ready"
+    ),
     "NOT_FOUND": "Model '.*' is not ready",
     "INVALID_ARG": (
         r"unexpected (shape for input|inference (in|out)put)|data-type is '|"
