@@ -23,7 +23,7 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_the_server_extra_predicts(origin, wheel, tmp_path):
     if origin == "git" and not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")

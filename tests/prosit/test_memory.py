@@ -15,7 +15,12 @@ def megabytes(server):
 
 
 @pytest.mark.parametrize(
-    "model", ["starter_intensity", "starter_irt", "Prosit_2023_intensity_timsTOF"]
+    "model",
+    [
+        "starter_intensity",
+        pytest.param("starter_irt", marks=pytest.mark.slow),
+        pytest.param("Prosit_2023_intensity_timsTOF", marks=pytest.mark.slow),
+    ],
 )
 def test_under_400_mb_stay_allocated(request, model):
     weights = ["--weights", request.getfixturevalue("data") / "weights"] if "Pro" in model else []

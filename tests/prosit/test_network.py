@@ -69,6 +69,7 @@ def test_cuda_finds_the_distinct_peptides(seed, count, kinds):
     assert y[0] == len(np.unique(x, axis=0))
 
 
+@pytest.mark.slow
 def test_fp16_stays_close(data, reference):
     full = timstof(data, Device.CUDA)
     half = weights.halve(MODEL, full)

@@ -50,6 +50,7 @@ def test_a_real_row_does_not_depend_on_its_batch(real_server, reference):
             np.testing.assert_allclose(alone["intensities"][0], together[row], rtol=0, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_2019_layout_matches_through_the_classic_and_cid_ensembles(data, reference, tmp_path):
     source = shutil.copytree(ROOT / "models", tmp_path / "models")
     timstof = (source / f"{TIMSTOF}_core/weights.toml").read_text()

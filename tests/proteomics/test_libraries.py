@@ -153,6 +153,7 @@ def test_a_fasta_becomes_a_library(server, tmp_path):
     assert json.loads(library.schema.metadata[b"ensembay"])["missed cleavages"] == "0"
 
 
+@pytest.mark.slow
 def test_a_restart_in_mid_run_changes_nothing(tmp_path):
     peptides = random_peptides(12_000)
     (tmp_path / "list.txt").write_text("\n".join(peptides))

@@ -99,6 +99,7 @@ def test_sigterm_under_load_loses_nothing():
                 second.__exit__()
 
 
+@pytest.mark.slow
 def test_a_stop_lets_a_request_finish():
     inputs = koina_inputs(random_peptides(7000))
     with (
@@ -138,6 +139,7 @@ def test_overload_is_refused_and_is_not_death(tmp_path):
         assert "restarting" not in server.output
 
 
+@pytest.mark.slow
 def test_full_batches_at_full_concurrency_fit_in_shared_memory(real_server):
     requests = [
         ("simple_yolov5_ensemble", {"ENSEMBLE_INPUT_0": np.zeros((8, 3, 640, 640), np.float32)}),

@@ -12,8 +12,8 @@ from ensembay.build.graphs import BATCH, Graph
 
 CALLERS = 16
 X, Y = {"x": ("FP32", [1])}, {"y": ("FP32", [1])}
-# A batch leaves only when it is full, so the callers always share one.
-SHARED = "dynamic_batching { max_queue_delay_microseconds: 60000000 preferred_batch_size: 48 }\n"
+# A batch waits until it is full, so the callers share one. The start's own request waits it out.
+SHARED = "dynamic_batching { max_queue_delay_microseconds: 15000000 preferred_batch_size: 48 }\n"
 STEP = """
 import numpy as np
 from ensembay.steps import Step, call
@@ -68,7 +68,8 @@ def served(tmp_path_factory):
 def test_each_caller_gets_its_own_rows(served, model):
     sent = np.arange(3 * CALLERS, dtype=np.float32).reshape(CALLERS, 3, 1)
     with Connection(served.grpc) as server, ThreadPoolExecutor(CALLERS) as pool:
+        before = server.statistics()[model].execution_count
         answers = list(pool.map(lambda x: server.infer(model, {"x": x})["y"], sent))
-        assert server.statistics()[model].execution_count == 1  # they did share a batch
+        assert server.statistics()[model].execution_count == before + 1  # they did share a batch
     for x, answer in zip(sent, answers, strict=True):
         assert answer.tolist() == EXPECTED[model](x).tolist()

@@ -58,7 +58,11 @@ class Server:
         )
 
     def __enter__(self):
-        wait_for(lambda: "Serving on" in self.output or self.process.poll() is not None)
+        try:
+            wait_for(lambda: "Serving on" in self.output or self.process.poll() is not None)
+        except BaseException:
+            self.__exit__()
+            raise
         assert self.process.poll() is None, self.output
         return self
 

@@ -133,7 +133,11 @@ def test_tiled_with_another_model_is_refused(server, tmp_path):
 
 @pytest.mark.parametrize(
     ("shape", "reason"),
-    [([300, 6], "is NMS part of it"), ([1000], "no table of boxes"), ([25200, 57], "pose or mask")],
+    [
+        ([300, 6], "nor finished detections"),
+        ([1000], "no table of boxes"),
+        ([25200, 57], "pose or mask"),
+    ],
 )
 def test_another_kind_of_network_is_refused_with_both_shapes(tmp_path, shape, reason):
     g = Graph()

@@ -51,6 +51,7 @@ def coco(objects=((1, 5, [0, 0, 9, 9]),), files=("a.png",), names=("red",), size
     }
 
 
+@pytest.mark.slow
 def test_the_real_network_scores_as_with_pycocotools_alone(real_server, data, tmp_path):
     folder, truth = data / "reference/yolo/coco", data / "reference/yolo/coco_annotations.json"
     scores, _ = evaluate(real_server, tmp_path, folder, "--truth", truth)

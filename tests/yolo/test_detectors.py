@@ -48,6 +48,7 @@ def falls(data, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_yolov8_beside_yolov5(data, falls):
     folder, detector = data / "reference/yolo", f"--detector=falls={falls / 'best_fp16.onnx'}"
     flags = "--weights", data / "weights", detector, "--models=falls", "--models=yolov5_detect"
@@ -70,7 +71,7 @@ def test_a_newer_checkpoint_gets_its_export_command(falls, tmp_path):
 
 
 def test_the_savings_reach_a_real_export(falls):
-    """The same detections, above, show that they change no answer."""
+    """The detections of `test_yolov8_beside_yolov5` show that they change no answer."""
     model = onnx.load(falls / "best_fp16.onnx")
     split_convolutions(model.graph)
     crop_box_branches(model)

@@ -64,7 +64,7 @@ def test_the_checkpoint(client, expected):
     assert_both_pipelines_match(client, expected)
 
 
-@pytest.mark.parametrize("export", ["dynamic", "v6.1_static"])
+@pytest.mark.parametrize("export", [pytest.param("dynamic", marks=pytest.mark.slow), "v6.1_static"])
 def test_the_fp32_exports(folder, expected, export):
     options = BuildOptions(settings={"yolo": str(folder / f"exports/yolov5n_{export}.onnx")})
     with (

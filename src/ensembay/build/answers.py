@@ -5,6 +5,7 @@ its folder's `trial_inputs.json`, or else noise.
 """
 
 import json
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from types import SimpleNamespace
@@ -30,6 +31,7 @@ _MOST_ROWS = 8
 _MOST_INPUT_VALUES, _PATTERN_VALUES = 8192, 1021  # a prime, so that no two lines of pixels agree
 _OUTPUT_VALUES = 2048
 _FREE_SIDE = 64
+_TRIAL_S = 20  # noise may keep a loop in the graph from ending
 
 Tensors = dict[str, np.ndarray]
 
@@ -76,7 +78,7 @@ def _record(
     request = KnownAnswers(inputs, {}).request(config)
     feed = {t.name: _reshaped(request[t.name], t, config, to_graph=True) for t in config.input}
     wanted = [tensor for tensor in config.output if tensor.data_type != TYPE_STRING]
-    results = session.run([tensor.name for tensor in wanted], feed)
+    results = _run_in_time(session, [tensor.name for tensor in wanted], feed, not given)
 
     kinds = {node.op_type for node in nodes(graph.graph)}
     if any(kind.startswith(("Random", "Multinomial", "Bernoulli")) for kind in kinds):
@@ -91,6 +93,23 @@ def _record(
         for tensor, result in zip(wanted, results, strict=True)
     }
     return KnownAnswers(inputs, outputs)
+
+
+def _run_in_time(
+    session: onnxruntime.InferenceSession, outputs: list[str], feed: Tensors, is_noise: bool
+) -> list[np.ndarray]:
+    options = onnxruntime.RunOptions()
+    timer = threading.Timer(_TRIAL_S, setattr, (options, "terminate", True))
+    if is_noise:
+        timer.start()
+    try:
+        return session.run(outputs, feed, options)
+    except Exception as error:
+        if options.terminate:
+            raise BuildError(f"a trial on noise took over {_TRIAL_S} s") from error
+        raise
+    finally:
+        timer.cancel()
 
 
 class _Recorder(weights.Session):
