@@ -1,5 +1,6 @@
 """Start the real `ensembay serve` on free loopback ports."""
 
+import atexit
 import json
 import socket
 import subprocess
@@ -15,6 +16,12 @@ from support import ENSEMBAY, wait_for
 
 _held = deque()
 _MOST_HELD = 200
+
+
+@atexit.register
+def _release_ports():
+    for holder in _held:
+        holder.close()
 
 
 def free_ports(count):

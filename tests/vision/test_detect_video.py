@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from support import ENSEMBAY, ensembay
 from support.images import BLUE, RED, encoded, scene
+from support.servers import Server
 from support.videos import moving_square, write_video
 
 from ensembay.errors import InputError
@@ -128,23 +129,30 @@ def test_the_size_is_that_of_the_upright_image(kind, orientation):
     assert page.size[:2] == decode(file).shape[1::-1]
 
 
+@pytest.fixture
+def own_server(tiny_yolo):
+    """The shared one's memory moves with what other tests have sent it."""
+    with Server("--yolo", tiny_yolo) as running:
+        yield running
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_ten_minutes_take_the_memory_of_one(server, tmp_path):
+def test_ten_minutes_take_the_memory_of_one(own_server, tmp_path):
     def peak_megabytes(minutes):
         pictures = (
             [np.asarray(scene({(32 * n, 0): RED}, (640, 64))) for n in range(20)] * 75 * minutes
         )
         clip = write_video(tmp_path / f"{minutes}.mp4", pictures, **QUICK)
         outputs = "-o", tmp_path / "out.jsonl", "--draw", tmp_path / "drawn", "--stride=5"
-        process = subprocess.Popen([*ENSEMBAY, "detect", clip, *outputs, "--url", server.grpc])
+        process = subprocess.Popen([*ENSEMBAY, "detect", clip, *outputs, "--url", own_server.grpc])
         peak = 0
         while process.poll() is None:  # the exit status would count this process's peak too
             peak = max(peak, high_water(process.pid))
             time.sleep(0.2)
         assert process.returncode == 0
         assert (tmp_path / "out.jsonl").read_text().count("\n") == 300 * minutes
-        return peak, sum(child.memory_info().rss for child in server.descendants()) / 1e6
+        return peak, sum(child.memory_info().rss for child in own_server.descendants()) / 1e6
 
     short, long = peak_megabytes(1), peak_megabytes(10)
     print("MB in the command and in the server:", short, long)
