@@ -2,17 +2,20 @@
 
 import functools
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.rounds import Setting, compare, rate
-from ensembay import PeptideClient
+from ensembay import InputError, PeptideClient
 from ensembay.proteomics.workload import random_peptides
 from ensembay.server.private import private_server
 
 _PACKAGES = {"DeepLC_4": "deeplc", "IM2Deep_2": "im2deep"}
 _ROWS, _CHARGE = 5000, 2
+
+Predict = Callable[[list[str]], object]
 
 
 def beside_their_makers(setting: Setting) -> None:
@@ -28,25 +31,43 @@ def beside_their_makers(setting: Setting) -> None:
             private_server([model], setting.options) as url,
             PeptideClient(url) as client,
         ):
-            peer = functools.partial(_peer_rate, process, setting.scratch / "precursors.txt")
-            compare(model, functools.partial(_our_rate, client, model), peer, setting.rounds)
+            predict = functools.partial(_predict, client, model)
+            inputs = [_peptides(predict, seed) for seed in range(setting.rounds + 1)]
+            file = setting.scratch / "precursors.txt"
+            ours = functools.partial(_our_rate, predict, inputs)
+            peer = functools.partial(_peer_rate, process, file, inputs)
+            compare(model, ours, peer, setting.rounds)
 
 
-def _peptides(seed: int) -> list[str]:
-    """Every other one has its first serine phosphorylated."""
-    peptides = random_peptides(_ROWS, np.random.default_rng(seed))
-    return [p.decode().replace("S", "S[UNIMOD:21]", row % 2) for row, p in enumerate(peptides)]
-
-
-def _our_rate(client: PeptideClient, model: str, seed: int) -> float:
-    peptides = _peptides(seed)
+def _predict(client: PeptideClient, model: str, peptides: list[str]) -> object:
     if model == "DeepLC_4":
-        return rate(_ROWS, lambda: client.irt(peptides, model=model))
-    return rate(_ROWS, lambda: client.ccs(peptides, _CHARGE, model=model))
+        return client.irt(peptides, model=model)
+    return client.ccs(peptides, _CHARGE, model=model)
 
 
-def _peer_rate(peer: subprocess.Popen, file: Path, seed: int) -> float:
-    file.write_text("\n".join(f"{peptide}/{_CHARGE}" for peptide in _peptides(seed)), "utf-8")
+def _peptides(predict: Predict, seed: int) -> list[str]:
+    """Every other one has its first serine phosphorylated. The odd one that we refuse is left out.
+
+    Nothing caches an answer, so having predicted them once is no advantage.
+    """
+    bare = random_peptides(_ROWS, np.random.default_rng(seed))
+    peptides = [p.decode().replace("S", "S[UNIMOD:21]", row % 2) for row, p in enumerate(bare)]
+    while True:
+        try:
+            predict(peptides)
+            return peptides
+        except InputError as refusal:
+            if refusal.row is None:
+                raise
+            del peptides[refusal.row]
+
+
+def _our_rate(predict: Predict, inputs: list[list[str]], seed: int) -> float:
+    return rate(len(inputs[seed]), lambda: predict(inputs[seed]))
+
+
+def _peer_rate(peer: subprocess.Popen, file: Path, inputs: list[list[str]], seed: int) -> float:
+    file.write_text("\n".join(f"{peptide}/{_CHARGE}" for peptide in inputs[seed]), "utf-8")
     print(file, file=peer.stdin, flush=True)
     if not (answer := peer.stdout.readline()):
         raise SystemExit("the peer ended; --compomics must name a Python with deeplc and im2deep")

@@ -10,6 +10,7 @@ from tritonclient.grpc.service_pb2 import ModelStatistics
 
 from ensembay.bench import load
 from ensembay.bench.inputs import sampler
+from ensembay.errors import InputError
 
 COMPUTE_MS = {"first": 1, "second": 3}  # for each batch
 ROWS = 5
@@ -44,12 +45,35 @@ class Known:
         }
 
 
+class Refusing(Known):
+    """Some of its calls take 4 seconds, and end in a refusal."""
+
+    def __init__(self, calls, row):
+        super().__init__()
+        self.refused, self.row, self.calls = calls, row, 0
+
+    def infer(self, model, inputs, outputs):
+        self.calls += 1
+        if self.calls in self.refused:
+            self.now += 4
+            raise InputError("it is unsound", row=self.row)
+        super().infer(model, inputs, outputs)
+
+
 @pytest.fixture
-def measured(monkeypatch):
+def measure(monkeypatch):
     """The warm-up, and 100 requests that take 5,050 seconds in all."""
-    server = Known()
-    monkeypatch.setattr(load, "time", SimpleNamespace(perf_counter=lambda: server.now))
-    return load.measure(server, "pipeline", lambda rows, rng: {}, ROWS, 1, seconds=5000)
+
+    def run(server):
+        monkeypatch.setattr(load, "time", SimpleNamespace(perf_counter=lambda: server.now))
+        return load.measure(server, "pipeline", lambda rows, rng: {}, ROWS, 1, seconds=5000)
+
+    return run
+
+
+@pytest.fixture
+def measured(measure):
+    return measure(Known())
 
 
 def test_the_rate_counts_rows_over_the_time_that_they_took(measured):
@@ -65,6 +89,19 @@ def test_the_percentiles_are_the_named_ones(measured):
 def test_a_step_is_charged_for_this_run_alone(measured):
     costs = {name: astuple(cost) for name, cost in measured.steps.items()}
     assert costs == {"first": (0.25, 2, 2 * ROWS), "second": (0.75, 2, 2 * ROWS)}
+
+
+def test_the_odd_refused_row_changes_no_figure_and_is_reported(measure, measured, caplog):
+    assert measure(Refusing({1, 5, 6, 50}, row=2)) == measured
+    assert caplog.messages == [
+        "pipeline refused a row in 3 of 103 requests, which are not counted: it is unsound"
+    ]
+
+
+@pytest.mark.parametrize(("calls", "row"), [(range(5, 1000), 2), ({5}, None)])
+def test_any_other_refusal_ends_the_measurement(measure, calls, row):
+    with pytest.raises(InputError, match="it is unsound"):
+        measure(Refusing(calls, row))
 
 
 def test_a_given_input_fills_the_batch_that_is_counted():

@@ -7,6 +7,7 @@ import pytest
 from support import ensembay
 
 from ensembay import PeptideClient
+from ensembay.bench.load import measure
 from ensembay.chemistry.mobility import inverse_mobility
 from ensembay.errors import InputError
 
@@ -114,3 +115,14 @@ def test_predict_fills_mobility_and_skips_an_amidated_row(client, modified_serve
     ccs = client.ccs([PLAIN, phospho], [2, 3])
     mobility = inverse_mobility(ccs, rows.PrecursorMz, rows.PrecursorCharge)
     np.testing.assert_allclose(rows.PrecursorIonMobility, mobility, atol=0.002)
+
+
+def test_a_benchmark_outlives_a_made_up_peptide_that_derails_the_network(client, caplog):
+    peptides = iter([PLAIN, "YS[UNIMOD:21]LWKKFQSYP"])
+
+    def sample(rows, rng):
+        return {"peptide_sequences": np.array([[next(peptides, PLAIN).encode()]], object)}
+
+    assert measure(client, "DeepLC_4", sample, 1, 1, seconds=0).requests == 1
+    assert "refused a row in 1 of 2 requests" in caplog.text
+    assert "outside the network's range" in caplog.text

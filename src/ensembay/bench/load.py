@@ -3,6 +3,8 @@
 NVIDIA's perf_analyzer is a separate program, and cannot ask a function for each new request.
 """
 
+import itertools
+import logging
 import threading
 import time
 from collections.abc import Mapping
@@ -15,7 +17,13 @@ from tritonclient.grpc.service_pb2 import ModelStatistics
 
 from ensembay.bench.inputs import Sampler
 from ensembay.client.connection import Connection
+from ensembay.errors import InputError
 from ensembay.triton.config import needs
+
+# A model may refuse the odd made-up row. This many refusals running mean that no request will do.
+_MAX_REFUSALS = 20
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,30 +53,49 @@ def measure(
     concurrency: int,
     seconds: float,
 ) -> Measurement:
-    """Each of `concurrency` clients sends a fresh request as soon as its last one is answered."""
+    """Each of `concurrency` clients sends a fresh request as soon as its last one is answered.
+
+    A request that is refused for one of its rows is replaced. Neither it nor its time counts.
+    """
     config = server.config(model)
     # Python takes longer to unpack 174 labels a row than the server takes for everything else.
     outputs = [tensor.name for tensor in config.output if tensor.data_type != TYPE_STRING]
     stop = threading.Event()
+    refusals: list[tuple[float, str]] = []  # the seconds lost, and why
+
+    def answered(rng: np.random.Generator) -> float:
+        for attempt in itertools.count(1):
+            inputs = sample(batch_size, rng)
+            sent = time.perf_counter()
+            try:
+                server.infer(model, inputs, outputs)
+                break
+            except InputError as refusal:
+                if refusal.row is None or attempt == _MAX_REFUSALS or stop.is_set():
+                    raise
+                refusals.append((time.perf_counter() - sent, refusal.reason))
+        return time.perf_counter() - sent
 
     def client(until: float) -> list[float]:
         rng = np.random.default_rng()
         latencies: list[float] = []
         while not latencies or (time.perf_counter() < until and not stop.is_set()):
-            inputs = sample(batch_size, rng)
-            sent = time.perf_counter()
-            server.infer(model, inputs, outputs)
-            latencies.append(time.perf_counter() - sent)
+            latencies.append(answered(rng))
         return latencies
 
     with ThreadPoolExecutor(concurrency) as pool:
         try:
             list(pool.map(client, [0] * concurrency))  # warms every instance up
+            refusals.clear()
             before, start = server.statistics(), time.perf_counter()
             latencies = np.concatenate(list(pool.map(client, [start + seconds] * concurrency)))
         finally:
             stop.set()
-    rate = len(latencies) * batch_size / (time.perf_counter() - start)
+    lost = sum(took for took, _ in refusals) / concurrency
+    rate = len(latencies) * batch_size / (time.perf_counter() - start - lost)
+    if refusals:
+        message = "%s refused a row in %d of %d requests, which are not counted: %s"
+        _log.warning(message, model, len(refusals), len(refusals) + len(latencies), refusals[0][1])
     p50, p95, p99 = (np.percentile(latencies, [50, 95, 99]) * 1e3).tolist()
     steps = _step_costs(_steps(server, model), before, server.statistics())
     return Measurement(batch_size, concurrency, len(latencies), rate, p50, p95, p99, steps)
