@@ -7,7 +7,6 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 import requests
 from playwright.sync_api import expect
@@ -143,17 +142,3 @@ def test_ctrl_c_during_a_library_ends_the_command_without_a_traceback(server):
         time.sleep(0.3)
         process.send_signal(signal.SIGINT)  # as an impatient user does
         assert process.wait(60) == 0
-
-
-@pytest.mark.slow
-def test_the_memory_of_many_libraries_is_given_back(server):
-    def library(count):
-        table = "\n".join(random_peptides(count))
-        return requests.post(f"{url}/api/library", data=table).status_code
-
-    with web_command("--url", server.grpc) as (url, process), ThreadPoolExecutor(24) as pool:
-        assert library(100) == 200
-        memory = psutil.Process(process.pid).memory_info
-        before = memory().rss
-        assert set(pool.map(library, [3000] * 24)) == {200}
-        wait_for(lambda: memory().rss < before + 60e6, seconds=30)

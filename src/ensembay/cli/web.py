@@ -20,6 +20,7 @@ from ensembay.errors import InputError, ServerError
 from ensembay.server.addresses import LOOPBACK, Addresses
 from ensembay.server.engine_choice import JobEngine, chosen_engine
 from ensembay.server.target import Target
+from ensembay.web.memory import make_memory_releasable
 
 if TYPE_CHECKING:
     from ensembay.web.advice import Startup
@@ -121,6 +122,7 @@ def wait_for_signal() -> None:
 
 @contextmanager
 def _listening(host: str, port: int, names: Sequence[str], port_flag: str) -> Iterator["Site"]:
+    make_memory_releasable()
     try:
         from ensembay.web.http_server import listening
     except ModuleNotFoundError as error:

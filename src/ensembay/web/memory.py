@@ -1,17 +1,21 @@
 """Give the memory of finished work back to the system."""
 
 import gc
+import os
 
-import pyarrow
+from ensembay.base.memory import share_heap_between_threads, trim_heap
 
-from ensembay.base.memory import trim_heap
+
+def make_memory_releasable() -> None:
+    """Put all work on the one heap that `release_memory` trims. Call it before Arrow is imported.
+
+    Arrow's own allocator keeps what a thread has freed once that thread has ended, which is about
+    300 MB after a few libraries. Its `release_unused` does not reach that memory.
+    """
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    share_heap_between_threads()
 
 
 def release_memory() -> None:
-    """Collect garbage, and make Arrow and glibc return freed memory to the system.
-
-    Both keep freed memory for reuse, which adds up over many threads.
-    """
     gc.collect()
-    pyarrow.default_memory_pool().release_unused()
     trim_heap()
