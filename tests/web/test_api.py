@@ -8,6 +8,7 @@ import sys
 from contextlib import ExitStack, closing
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import requests
 from hypothesis import given, settings
@@ -269,6 +270,14 @@ def test_a_library_is_the_commands_file(post, server, tmp_path, ending):
     reply = post(f"library?format={ending}&skip=true", **sent)
     assert reply.content == output.read_bytes()
     assert json.loads(reply.headers["Ensembay-Notes"])[0].startswith("Skipped 2 rows")
+
+
+def test_one_peptides_library_has_the_commands_last_bit(post, server, tmp_path):
+    for peptide in random_peptides(4):
+        (table := tmp_path / "in.txt").write_text(peptide)
+        command("predict", table, "-o", tmp_path / "library.parquet", "--url", server.grpc)
+        sent = pq.read_table(io.BytesIO(post("library?format=parquet", data=peptide).content))
+        assert sent.equals(pq.read_table(tmp_path / "library.parquet"))
 
 
 @pytest.mark.parametrize(

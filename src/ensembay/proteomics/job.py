@@ -123,6 +123,7 @@ class LibraryJob:
     def _predictor(self, models: Models, precursors: PrecursorSource) -> Iterator[Predictor]:
         serving = self.choice.target.serving(models.names, is_small=len(precursors) <= _FEW)
         with serving as address, self.connect(address) as client:
+            client.least_rows = min(len(precursors), 2)
             predictor = Predictor(client, models, self.choice.approximate)
             if not predictor.takes_energy:
                 refuse_energy(self.energy_option, models.intensity)
@@ -143,7 +144,6 @@ class LibraryJob:
         """Yield the parts beside `output`, and the batches, which are read from them or added."""
         can_express = formats.format_for(output).can_express
         with self._predictor(models, precursors) as predictor:
-            predictor.client.least_rows = min(len(precursors), 2)
 
             def identity() -> object:
                 asked = models.names, models.instrument, models.fragmentation
