@@ -163,6 +163,13 @@ def test_a_links_settings_are_only_offered(page, site):
     expect(page.locator("#images .chip")).to_contain_text(["Confidence: 0.9"])
 
 
+def test_on_a_phone_a_photo_is_scrolled_to_before_it_has_a_result(phone, site):
+    phone.goto(f"{site}/#images")
+    hold(phone, "detect")
+    drop(phone, {"both.png": BOTH})
+    until(phone, lambda: phone.locator("#photo").bounding_box()["y"] < 20)
+
+
 def test_on_a_phone_the_photo_and_the_diagram_come_into_view(phone, site):
     phone.goto(f"{site}/#images")
     drop(phone, {"both.png": BOTH})

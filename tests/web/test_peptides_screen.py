@@ -136,6 +136,7 @@ def test_one_button_follows_the_advice_which_is_in_the_pages_words(page, site, d
     drop(page, {"evidence.txt": (data / "samples/maxquant_tmt_evidence.txt").read_bytes()})
     advice = page.locator("#skipped .stack")
     expect(advice).to_contain_text("Fixed modifications: TMT6plex@N-term, TMT6plex@K")
+    expect(advice).to_contain_text("Model: AlphaPeptDeep_3_ms2 and Instrument: QE")
     said = page.locator("#skipped").inner_text()
     assert not re.search("fixed_mod|`", said)
     # Only the line on how to start a server with another model names flags.

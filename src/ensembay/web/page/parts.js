@@ -19,8 +19,10 @@ export const bar = (share) =>
 export function worded(text) {
   const control = (name) => document.querySelector(`.job:not([hidden]) [name="${CSS.escape(name)}"]`);
   const valueAfter = /`(fixed_mod|max_q|max_pep)` (?:'([^']+)'|(\S+@[\w-]+|\d[\d.]*\b))/g;
+  const nameAfter = /`(model|instrument|fragmentation)` (\w*[A-Z\d_][\w-]*)/g; // not a plain word
   return text
     .replace(valueAfter, (_, name, quoted, bare) => `\`${name}=${quoted ?? bare}\``)
+    .replace(nameAfter, "`$1=$2`")
     .replace(/`fixed_mod=[^`]+`( `fixed_mod=[^`]+`)+/g, (all) => all.replaceAll("` `fixed_mod=", ", "))
     .replaceAll("` `", "` and `")
     .split(/`([^`]+)`/)
