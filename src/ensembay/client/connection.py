@@ -7,9 +7,8 @@ import re
 import socket
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -21,8 +20,10 @@ from tritonclient.grpc.service_pb2 import ModelStatistics
 from tritonclient.utils import InferenceServerException
 
 from ensembay.base.words import did_you_mean
-from ensembay.client.in_process import Address, InProcessEngine, RequestError
+from ensembay.client.in_process import Address, InProcessEngine
+from ensembay.client.statuses import as_tritons_errors, is_retryable, parse_refusal, status_of
 from ensembay.client.streaming import AnswerStream, as_triton_inputs
+from ensembay.client.supervision import Restarts, open_request, supervision_of
 from ensembay.errors import EnsembayError, InputError, ServerError
 from ensembay.steps.stop_notices import TAKES_NOTICES
 from ensembay.triton.config import max_queue_size_of, needs, parameter
@@ -45,49 +46,9 @@ _HANG_UP_S = 1.0  # a program other than Triton closes the connection sooner tha
 _DEFAULT_BATCH_ROWS = (
     1000  # rows per request if the network has no preferred batch size, as on a GPU
 )
-_RESTART_MESSAGES = (
-    "is not healthy",  # a step died
-    "has no available versions",  # Triton is unloading the model
-    "Server is stopping",
-    "Server not ready",  # the same, when a step's BLS call meets it
-    "RST_STREAM",  # a replica died behind a proxy
-)
 _TRITON_MESSAGES = ("Exceeds maximum queue size", "is not healthy", "Server is stopping")
 _LOCAL_ADDRESS = re.compile(r"(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])(:\d+)?", re.IGNORECASE)
-_ROW = re.compile(r"(?:in ensemble '[^']*', |[\w.-]+: )*row (\d+): ")
 _MAX_RESTARTS = 3  # after this many restarts during one request, that request is the likely cause
-
-
-@dataclass
-class Restarts:
-    """Records the cause of each restart by a supervisor, and why it gave up, if it did."""
-
-    causes: list[str] = field(default_factory=list)
-    failure: str | None = None
-    is_under_way: bool = False
-
-
-_SUPERVISED: dict[str, tuple[Restarts, Callable[[str], str]]] = {}
-_OPEN_REQUESTS: list[str] = []  # the URL of each inference that this process waits for
-
-
-def has_open_requests(url: str) -> bool:
-    """Return whether a connection of this process waits for an inference at `url`."""
-    return url in _OPEN_REQUESTS
-
-
-@contextmanager
-def supervised(url: str, restarts: Restarts, reword: Callable[[str], str]) -> Iterator[None]:
-    """Register a supervised server at `url` for this process's connections.
-
-    They read `restarts` to decide when to stop waiting, and pass error messages through `reword`.
-    """
-    _SUPERVISED[url] = restarts, reword
-    try:
-        yield
-    finally:
-        restarts.failure = f"the private server at {url} was stopped"
-        del _SUPERVISED[url]
 
 
 class Connection:
@@ -130,8 +91,9 @@ class Connection:
         self._triton = self._new_client()
         token = token or os.environ.get("ENSEMBAY_TOKEN")
         self._headers = {"authorization": f"Bearer {token}"} if token else {}
-        self._restarts, self._reword = _SUPERVISED.get(url, (Restarts(), str))
-        self._has_seen_server = url in _SUPERVISED  # whether there is evidence of a server at `url`
+        supervision = supervision_of(url)
+        self._restarts, self._reword = supervision or (Restarts(), str)
+        self._has_seen_server = bool(supervision)  # whether there is evidence of a server at `url`
 
     def close(self) -> None:
         self._is_closed = True
@@ -223,21 +185,19 @@ class Connection:
         `timeout` is for each answer. The request is sent again only until its first has come.
         """
         if isinstance(self.url, InProcessEngine):
-            with _as_tritons_errors():
+            with as_tritons_errors():
                 yield from self.url.stream(model, inputs, outputs)
             return
         tensors, wanted = _request(inputs, outputs)
-        _OPEN_REQUESTS.append(self.url)
-        try:
+        with open_request(self.url):
             stream, answer = self._call(self._open_stream, self.timeout, model, tensors, wanted)
-            with closing(stream):
-                while answer is not None:
-                    yield answer
-                    answer = stream.next_answer(self.timeout)
-        except InferenceServerException as error:
-            raise self._explain(error, self.timeout) from error
-        finally:
-            _OPEN_REQUESTS.remove(self.url)
+            try:
+                with closing(stream):
+                    while answer is not None:
+                        yield answer
+                        answer = stream.next_answer(self.timeout)
+            except InferenceServerException as error:
+                raise self._explain(error, self.timeout) from error
 
     def is_streaming(self, model: str) -> bool:
         """Return whether the model is decoupled, or is an ensemble with such a step."""
@@ -266,14 +226,11 @@ class Connection:
         self, model: str, inputs: Mapping[str, np.ndarray], outputs: Sequence[str]
     ) -> dict[str, np.ndarray]:
         if isinstance(self.url, InProcessEngine):
-            with _as_tritons_errors():
+            with as_tritons_errors():
                 return self.url.infer(model, inputs, outputs)
         tensors, wanted = _request(inputs, outputs)
-        _OPEN_REQUESTS.append(self.url)
-        try:
+        with open_request(self.url):
             result = self._call(self._send, self.timeout, model, tensors, outputs=wanted)
-        finally:
-            _OPEN_REQUESTS.remove(self.url)
         return {out.name: result.as_numpy(out.name) for out in result.get_response().outputs}
 
     def _send(self, model: str, tensors: list[Any], **options: Any) -> Any:
@@ -305,7 +262,7 @@ class Connection:
                 # An inference may time out just because it is slow. Any other call times out only
                 # if the server is frozen.
                 is_inference = method in (self._send, self._open_stream)
-                is_frozen = _status(error) == "DEADLINE_EXCEEDED" and not is_inference
+                is_frozen = status_of(error) == "DEADLINE_EXCEEDED" and not is_inference
                 may_retry = self._has_seen_server and (is_frozen or is_retryable(error))
                 if not may_retry or self._is_closed or time.monotonic() + pause > deadline:
                     raise self._explain(error, timeout) from error
@@ -324,7 +281,7 @@ class Connection:
 
         A frozen server accepts connections but never answers. It may have been killed since.
         """
-        if _status(error) != "DEADLINE_EXCEEDED":
+        if status_of(error) != "DEADLINE_EXCEEDED":
             return waited_s > _HANG_UP_S and "Connection reset by peer" in error.message()
         with suppress(OSError, ValueError):
             address = urlsplit(f"//{str(self.url).rpartition('://')[2]}")
@@ -349,9 +306,9 @@ class Connection:
 
     def _explain(self, error: InferenceServerException, timeout: float) -> EnsembayError:
         """Convert an error of Triton's client into ours, with advice where there is any."""
-        status = _status(error)
+        status = status_of(error)
         if status == "INVALID_ARGUMENT":
-            return _parse_refusal(error.message())
+            return parse_refusal(error.message())
         if status == "UNAUTHENTICATED":
             return ServerError(f"{self.url} wants another token; set ENSEMBAY_TOKEN", status)
         if status == "UNAVAILABLE" and not self._has_seen_server:
@@ -389,43 +346,9 @@ def _request(
     return as_triton_inputs(inputs), [triton.InferRequestedOutput(name) for name in outputs]
 
 
-@contextmanager
-def _as_tritons_errors() -> Iterator[None]:
-    """Raise the error that Triton would give, with the step's exception as its cause."""
-    try:
-        yield
-    except RequestError as failure:
-        error: EnsembayError = ServerError(failure.message, failure.status)
-        if failure.status == "INVALID_ARG":
-            error = _parse_refusal(failure.message)
-        cause = failure.__cause__
-        # With the step's own frames, a post-mortem debugger opens where the step raised.
-        raise error.with_traceback(cause.__traceback__ if cause else None) from cause
-
-
-def _parse_refusal(message: str) -> InputError:
-    """Convert a refusal's text into an InputError, recovering the row number from it."""
-    refusal = InputError(message)
-    if place := _ROW.match(message):
-        refusal.row, refusal.reason = int(place[1]), message[place.end() :]
-    return refusal
-
-
 def _is_network(config: ModelConfig) -> bool:
     return config.backend not in ("python", "") and not needs(config)
 
 
 def _instances(config: ModelConfig) -> int:
     return sum(group.count * max(len(group.gpus), 1) for group in config.instance_group)
-
-
-def _status(error: InferenceServerException) -> str:
-    return str(error.status()).removeprefix("StatusCode.")
-
-
-def is_retryable(error: InferenceServerException) -> bool:
-    """Return whether the server is overloaded, stopping or about to be restarted."""
-    if _status(error) in ("UNAVAILABLE", "CANCELLED"):
-        return True
-    has_message = any(text in error.message() for text in _RESTART_MESSAGES)
-    return has_message and _status(error) in ("INTERNAL", "NOT_FOUND")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ensembay.build import cache
 from ensembay.build.options import BuildOptions, Device
-from ensembay.client.connection import supervised
+from ensembay.client.supervision import supervised
 from ensembay.errors import ServerError
 from ensembay.server.addresses import Addresses, PortError
 from ensembay.server.health.supervisor import Supervisor

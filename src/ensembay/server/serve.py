@@ -10,7 +10,7 @@ from ensembay.base.extras import needing_server_extra
 from ensembay.base.scratch import writing
 from ensembay.build.options import BuildOptions
 from ensembay.build.repository import Built, build
-from ensembay.client.connection import has_open_requests
+from ensembay.client.supervision import has_open_requests
 from ensembay.server.addresses import Addresses
 from ensembay.server.health.endpoint import health_endpoint
 from ensembay.server.health.probes import PROBE_PARAMETER, unprobed_pipelines

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from ensembay.errors import EnsembayError, InputError
 from ensembay.web import failures, limits, static_files
-from ensembay.web.api import detect, models, picture, spectra, streams, tables
+from ensembay.web.api import detect, library, models, picture, precursors, spectra, streams
 from ensembay.web.guard import RequestGuard
 from ensembay.web.served import Served
 
@@ -38,7 +38,7 @@ def create_app(served: Served, hosts: Collection[str]) -> ASGIApp:
         ),
     )
     app.state.served = served
-    routers = detect.router, picture.router, spectra.router, tables.router
+    routers = detect.router, picture.router, spectra.router, precursors.router, library.router
     for router in (*routers, models.router, models.inference, streams.router):
         app.include_router(router, prefix="/api", responses=_ERROR_RESPONSES)
     static_files.add_page(app)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse
 from tritonclient.utils import InferenceServerException
 
-from ensembay.client.connection import is_retryable
+from ensembay.client.statuses import is_retryable
 from ensembay.errors import EnsembayError, InputError, ServerError
 from ensembay.web.limits import TooLargeError
 

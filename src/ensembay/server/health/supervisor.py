@@ -9,7 +9,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from ensembay.client.connection import Connection, Restarts
+from ensembay.client.connection import Connection
+from ensembay.client.supervision import Restarts
 from ensembay.errors import ServerError
 from ensembay.server.health.drain import drain
 from ensembay.server.health.known_answers import first_known_answer_failure

@@ -21,8 +21,8 @@ from ensembay.triton.config import needs, numpy_type
 from ensembay.triton.constant_values import parse_constant
 from ensembay.web import limits
 from ensembay.web.api.examples import examples
+from ensembay.web.api.library import FORMATS
 from ensembay.web.api.requests import JsonRoute, Options, Server
-from ensembay.web.api.tables import FORMATS
 
 router = APIRouter()
 inference = APIRouter(route_class=JsonRoute)
