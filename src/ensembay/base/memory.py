@@ -11,12 +11,13 @@ def trim_heap() -> None:
     _call_glibc("malloc_trim", 0)
 
 
-def share_heap_between_threads() -> None:
-    """Make threads that start from now on allocate from the main heap.
+def limit_heaps(count: int) -> None:
+    """Make the threads that start from now on share this many heaps.
 
-    Otherwise each gets a heap of its own, with up to 64 MB at its end that `trim_heap` leaves.
+    By default glibc makes up to eight for each core. Each keeps the memory that was freed in it,
+    and `trim_heap` leaves up to 64 MB at the end of all but the first.
     """
-    _call_glibc("mallopt", _M_ARENA_MAX, 1)
+    _call_glibc("mallopt", _M_ARENA_MAX, count)
 
 
 def _call_glibc(name: str, *arguments: int) -> None:

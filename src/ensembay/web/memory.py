@@ -3,7 +3,7 @@
 import gc
 import os
 
-from ensembay.base.memory import share_heap_between_threads, trim_heap
+from ensembay.base.memory import limit_heaps, trim_heap
 
 
 def make_memory_releasable() -> None:
@@ -13,7 +13,7 @@ def make_memory_releasable() -> None:
     300 MB after a few libraries. Its `release_unused` does not reach that memory.
     """
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    share_heap_between_threads()
+    limit_heaps(1)
 
 
 def release_memory() -> None:

@@ -7,16 +7,15 @@ from typing import Annotated
 import typer
 
 from ensembay.base.files import require_writable
+from ensembay.base.memory import limit_heaps
 from ensembay.base.parts.spans import Share
 from ensembay.base.words import pluralize
+from ensembay.build.devices.machine import available_cores
 from ensembay.cli import shares, terminal
 from ensembay.proteomics import formats
 from ensembay.proteomics.client import DEFAULT_IRT_MODEL, MODIFIED_IRT_MODEL
 from ensembay.proteomics.job import LibraryJob
-from ensembay.proteomics.library import (
-    LibraryBatch,
-    OnRefusal,
-)
+from ensembay.proteomics.library import LibraryBatch, OnRefusal
 from ensembay.proteomics.precursors import DEFAULT_CHARGES, PrecursorSource
 
 CHARGES = ",".join(map(str, DEFAULT_CHARGES))
@@ -55,6 +54,7 @@ def write(
     rows_with_energy: int = 0,
 ) -> None:
     """Write the library, or only keep a share of its predictions."""
+    limit_heaps(available_cores())  # saves a third of the memory when the networks run here
     models = job.models_for(precursors)
     if models.notice:
         terminal.note(models.notice)
