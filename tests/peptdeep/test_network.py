@@ -123,6 +123,7 @@ def test_half_of_the_gpu_limit_holds_the_graphs_tensors_on_a_cpu(device, short_r
         ort.create_and_register_allocator(place, ort.OrtArenaCfg({"max_mem": size}))
         return ort.InferenceSession(graph.SerializeToString(), options).run(None, inputs)[0]
 
+    # This shows that the cap holds. ONNX Runtime ignores one that is smaller than the weights.
     with pytest.raises(Exception, match="Available memory"):
-        run_within(int(limit) // 64)
+        run_within(int(limit) // 8)
     assert np.isfinite(run_within(int(limit) // 2)).all()
