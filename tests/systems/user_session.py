@@ -20,11 +20,15 @@ OUT = Path("out")
 
 
 def ensembay(*arguments, save=None, status=0):
-    done = subprocess.run([*ENSEMBAY, *arguments], capture_output=True)
-    said = done.stderr.decode()  # this fails if it is not UTF-8
-    assert done.returncode == status and "Traceback" not in said, said + done.stdout.decode()
+    # Wine's desktop process may inherit a pipe, which then never ends.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        ended = subprocess.call([*ENSEMBAY, *arguments], stdout=out, stderr=err)
+        out.seek(0)
+        err.seek(0)
+        printed, said = out.read(), err.read().decode()  # this fails if it is not UTF-8
+    assert ended == status and "Traceback" not in said, said + printed.decode()
     if save:
-        (OUT / save).write_bytes(done.stdout)
+        (OUT / save).write_bytes(printed)
     return said
 
 
