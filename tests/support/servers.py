@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import urllib.error
 import urllib.request
+import weakref
 from collections import deque
 from http.client import HTTPException
 from pathlib import Path
@@ -59,6 +60,7 @@ class Server:
         self.http, self.grpc, self.metrics, self.health = (f"127.0.0.1:{p}" for p in self.ports)
         flags = port_flags(self.ports)
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._log.close)  # tests read the output after the server has ended
         self.process = subprocess.Popen(
             [*ENSEMBAY, "serve", *map(str, arguments), *flags], stdout=self._log, stderr=self._log
         )

@@ -243,7 +243,7 @@ class PrecursorSet(PrecursorSource):
             target = reversed_between_ends(decoy)
             if (entry := self._entries.get(target)) and not entry.decoy:
                 pairs |= {(decoy, charge): target for charge, _ in entry.settings}
-        numbers = np.array(charges, np.int32), np.array(energies)
+        numbers = np.array(charges, np.int32), np.array(energies, float)
         return Precursors(peptides, *numbers, proteins, genes, np.array(decoys), pairs)
 
 
